@@ -24,7 +24,12 @@ _FILES = {
     "pooling vision",
     ("opsmith.nn.initializer", "opsmith.nn.initializer"): "assign constant initializer kaiming normal uniform xavier",
     ("opsmith.optimizer", "opsmith.optimizer"): "adadelta adagrad adam adamax adamw lamb lbfgs momentum rmsprop sgd",
-    ("opsmith.tensor", "opsmith"): "attribute creation linalg logic manipulation math ops random search stat",
+    ("opsmith.tensor", "opsmith"): "attribute creation einsum linalg logic manipulation math ops random search stat",
+    ("opsmith.base", "opsmith.utils.unique_name"): "unique_name",
+    ("opsmith.base.dygraph", "opsmith.base.dygraph"): "base",
+    ("opsmith.framework", "opsmith"): "dtype io random",
+    ("opsmith.distributed.fleet", "opsmith.distributed.fleet"): "recompute",
+    ("opsmith.io", "opsmith.io"): "dataloader",
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -20,6 +21,7 @@ from opsmith.runtime import dtypes
 from opsmith.runtime.backend import CPUPlace, CUDAPlace, Place, as_place
 from opsmith.runtime.ir.execution.scope import Scope
 from opsmith.runtime.ops.argument_types import Array, PlaceLike
+from opsmith.runtime.tensor import Tensor
 
 __all__ = [
     "CPUPlace",
@@ -29,6 +31,7 @@ __all__ = [
     "Place",
     "Scope",
     "VarDesc",
+    "eager",
     "get_all_custom_device_type",
     "get_cuda_device_count",
     "get_low_precision_op_list",
@@ -94,6 +97,7 @@ class DenseTensor:
         return np.array(self._array, dtype, copy=copy)
 
 
+eager = SimpleNamespace(Tensor=Tensor)
 get_cuda_device_count = cuda.device_count
 
 

@@ -23,6 +23,7 @@ __all__ = [
     "Block",
     "EagerParamBase",
     "Operator",
+    "Parameter",
     "Program",
     "Variable",
     "_current_expected_place",
@@ -58,6 +59,7 @@ def in_dynamic_or_pir_mode() -> bool:
     return True
 
 
+Parameter = EagerParamBase
 use_pir_api = in_dynamic_or_pir_mode
 
 

@@ -36,6 +36,10 @@ class Parameter(Tensor):
         self.name, self.persistable, self.trainable = naming.generate("parameter"), True, requires_grad
         self.optimize_attr, self.do_model_average = CountedDict(learning_rate=1.0), True
 
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, trainable: bool = True) -> Self:
+        return cls(tensor, trainable)
+
     def initialize(self) -> None:
         """It has its first values already, even if it was made under `LazyGuard`."""
 

@@ -1,10 +1,12 @@
-"""Copies a state dict's values into the tensors that they are for."""
+"""A layer's tables of members, and copying a state dict's values into the tensors that they are for."""
 
 from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Mapping
+import weakref
+from collections.abc import Mapping, MutableMapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +14,48 @@ from opsmith.runtime.eager.inplace import byte_span
 from opsmith.runtime.planning.copying import copy_of, require_writable
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 from opsmith.tensor.creation import load_into
+
+if TYPE_CHECKING:
+    from opsmith.nn.layer.layers import Layer
+
+
+class Members(dict[str, object]):
+    """A layer's parameters, buffers or sublayers. Model code edits these directly, so its attributes follow them."""
+
+    __slots__ = ("_layer",)
+
+    def __init__(self, layer: Layer | None = None, members: Mapping[str, object] | None = None) -> None:
+        super().__init__(members or {})
+        self.belong_to(layer)
+
+    def belong_to(self, layer: Layer | None) -> None:
+        self._layer = None if layer is None else weakref.ref(layer)  # a cycle would keep a dropped model's memory
+
+    def _attributes(self, name: str) -> dict[str, object]:
+        layer = None if self._layer is None else self._layer()
+        return {} if layer is None or layer._is_reserved(name) else vars(layer)
+
+    def __setitem__(self, name: str, member: object) -> None:
+        super().__setitem__(name, member)
+        self._attributes(name)[name] = member
+
+    def __delitem__(self, name: str) -> None:
+        super().__delitem__(name)
+        self._attributes(name).pop(name, None)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Members, (), None, None, iter(self.items())
+
+    if not TYPE_CHECKING:  # those of dict would go round the two above
+
+        def pop(self, name, *default):
+            member = self[name] if name in self or not default else default[0]
+            if name in self:
+                del self[name]
+            return member
+
+        update, setdefault = MutableMapping.update, MutableMapping.setdefault
+        popitem, clear = MutableMapping.popitem, MutableMapping.clear
 
 
 def fitting_value(key: str, value: object, target: object) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from opsmith.runtime.tensor import Tensor
 from opsmith.spellings.calls import parameters_of, renamed, respell
 from opsmith.spellings.forms import with_ceil_mode
-from opsmith.spellings.table import LAYER_DTYPES, LAYER_METHODS
+from opsmith.spellings.table import LAYER_DTYPES, LAYER_METHODS, PRIVATE_OPTIONS
 
 if TYPE_CHECKING:
     from opsmith.nn.layer.layers import Layer
@@ -25,6 +26,10 @@ def respell_layers(root: type[Layer], classes: Iterable[object]) -> None:
         if "Loss" in kind.__name__ or "Distance" in kind.__name__:
             respell(kind, ["forward"])
         respell(kind, ["append", "extend", "insert", "update"])
+    kinds = {base.__name__: base for base in bases}
+    for names, options in PRIVATE_OPTIONS.items():
+        for name, option in itertools.product(names.split(), options.split()):
+            setattr(kinds[name], f"_{option}", root._alias(option))
 
 
 def _respelled_constructor(start: FunctionType) -> Callable[..., None]:

@@ -131,6 +131,26 @@ LAYER_METHODS = {
     "register_parameter": "add_parameter",
     "set_submodule": "set_sublayer",
 }
+# The options that Paddle's layers keep under a leading underscore, where model code reads and sets them.
+PRIVATE_OPTIONS = {
+    "AdaptiveMaxPool2D AdaptiveMaxPool3D FractionalMaxPool2D FractionalMaxPool3D": "return_mask",
+    "CELU ELU": "alpha",
+    "ChannelShuffle": "groups data_format",
+    "GELU": "approximate",
+    "GLU": "axis",
+    "Hardshrink Softshrink": "threshold",
+    "Hardtanh": "min max",
+    "LeakyReLU": "negative_slope",
+    "Maxout": "groups axis",
+    "NLLLoss": "weight ignore_index reduction",
+    "PReLU": "data_format",
+    "Pad1D Pad2D Pad3D": "mode data_format",
+    "PixelShuffle": "upscale_factor data_format",
+    "PixelUnshuffle": "downscale_factor data_format",
+    "SELU": "scale alpha",
+    "Softplus": "beta threshold",
+    "ThresholdedReLU": "threshold value",
+}
 # Methods of layers that convert them.
 LAYER_DTYPES = {
     "bfloat16": "bfloat16",

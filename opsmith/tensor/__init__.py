@@ -41,6 +41,7 @@ from opsmith.tensor import (
 from opsmith.tensor.complex_numbers import *  # noqa: F403
 from opsmith.tensor.creation import *  # noqa: F403
 from opsmith.tensor.creation import create_tensor as create_tensor
+from opsmith.tensor.creation import fill_constant as fill_constant
 from opsmith.tensor.decompositions import *  # noqa: F403
 from opsmith.tensor.differences import *  # noqa: F403
 from opsmith.tensor.distributions import *  # noqa: F403

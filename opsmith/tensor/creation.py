@@ -93,9 +93,11 @@ def is_tensor(x: object) -> bool:
 
 
 def full(
-    shape: IntArray, fill_value: Scalar | complex, dtype: DTypeLike | None = None, name: str | None = None
+    shape: IntArray, fill_value: Scalar | complex | str, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """A tensor filled with one value. Without `dtype`, a bool gives bool and any other number the default dtype."""
+    if isinstance(fill_value, str):
+        fill_value = _spelled(fill_value)
     if dtype is None:
         dtype = "bool" if isinstance(fill_value, (bool, np.bool_)) else get_default_dtype()
         if isinstance(fill_value, (complex, np.complexfloating)):
@@ -112,9 +114,32 @@ def ones(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = Non
 
 
 def full_like(
-    x: Tensor, fill_value: Scalar | complex, dtype: DTypeLike | None = None, name: str | None = None
+    x: Tensor, fill_value: Scalar | complex | str, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
+    if isinstance(fill_value, str):
+        fill_value = _spelled(fill_value)
     return named(_C_ops.full_like(x, fill_value, dtype), name)  # type: ignore[arg-type]
+
+
+def _spelled(number: str) -> int | float:
+    """A fill value may be text, such as "-inf"."""
+    return int(number) if number.lstrip("+-").isdecimal() else float(number)
+
+
+def fill_constant(
+    shape: IntArray,
+    dtype: DTypeLike,
+    value: Scalar | complex | str,
+    force_cpu: bool = False,
+    out: Tensor | None = None,
+    place: PlaceLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`full`, under its former name and order."""
+    result = full(shape, value, dtype, name)
+    if force_cpu or place is not None:
+        result = result.to("cpu" if force_cpu else place)
+    return result if out is None else assign(result, out)
 
 
 def empty(shape: IntArray, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:

@@ -62,6 +62,23 @@ def get_tensor(x: Tensor) -> Elements:
 
 
 @method
+def _grad_ivar(x: Tensor) -> Tensor | None:
+    """`grad`, as Paddle's own optimizers and training code ask for it."""
+    return x.grad
+
+
+@method
+def _is_initialized(x: Tensor) -> bool:
+    """Every eager tensor has its elements."""
+    return isinstance(x, Tensor)
+
+
+@method
+def _numel(x: Tensor) -> int:
+    return x.size
+
+
+@method
 def gradient(x: Tensor) -> Array | None:
     """A copy of `grad` as a dense NumPy array, or None."""
     return None if x.grad is None else x.grad.to_dense().numpy()

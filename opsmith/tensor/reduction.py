@@ -48,6 +48,8 @@ def sum(
 ) -> Tensor:
     """The sum. Bools and integers give int64 unless `dtype` is given."""
     refuse_out("sum", out)
+    if dtype is True or dtype is False:  # PyTorch's order
+        dtype, keepdim = None if keepdim is False else keepdim, dtype
     if mode.amp is not None and dtype is None and _is_widened_by_amp(definitions.sum, x):
         with casting(None):
             return named(_C_ops.sum(x, axis, float32, keepdim), name)

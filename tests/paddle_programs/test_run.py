@@ -11,6 +11,10 @@ import helper
 import paddle.nn.functional as F
 from paddle.nn.layer.activation import ReLU
 from paddle.optimizer.adamw import AdamW
+from paddle.base.dygraph.base import no_grad
+from paddle.base.unique_name import guard
+from paddle.distributed.fleet.recompute import recompute
+from paddle.framework.io import load
 import paddle
 
 class Names(paddle.io.Dataset):
@@ -26,6 +30,7 @@ def name():
 
 if __name__ == "__main__":
     assert ReLU is paddle.nn.ReLU and AdamW is paddle.optimizer.AdamW and paddle.tensor.stat.mean is paddle.mean
+    assert recompute is paddle.distributed.fleet.recompute and load is paddle.load
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(F.__name__, *next(iter(paddle.io.DataLoader(Names(), num_workers=1))), pool.apply(name), *sys.argv[1:])
     sys.exit(3)

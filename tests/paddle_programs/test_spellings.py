@@ -102,3 +102,9 @@ def test_layers():
     with pytest.raises(RuntimeError, match=r"unexpected keys \['c'\]"):
         model.load_state_dict(state)
     assert model.load_state_dict(state, strict=False) == ([], ["c"]) and model["a"].weight.sum().item() == 18
+
+
+def test_sum_takes_keepdim_third():
+    x = opsmith.ones([2, 3])
+    assert (x.sum(1, True).tolist(), opsmith.sum(x, 1, False).tolist()) == ([[3], [3]], [3, 3])
+    assert x.sum(1, True, "float64").meta == x.sum(1, "float64", True).meta

@@ -82,6 +82,7 @@ class PReLU(Layer):
     ) -> None:
         super().__init__(name)
         self._weight = self.create_parameter([num_parameters], weight_attr, default_initializer=Constant(init))
+        self._num_parameters, self._init, self._weight_attr = num_parameters, init, weight_attr
         self.data_format = data_format
 
     def forward(self, x: Tensor) -> Tensor:

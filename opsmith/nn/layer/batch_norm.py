@@ -157,7 +157,7 @@ class SyncBatchNorm(_BatchNormBase):
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
         """Replace each BatchNorm1D, 2D and 3D in `layer` by a SyncBatchNorm with the same parameters and mode."""
-        for name, child in list(layer.named_children()):
+        for name, child in layer._held_layers():
             layer.add_sublayer(name, cls.convert_sync_batchnorm(child))
         if not isinstance(layer, _BatchNormBase) or isinstance(layer, cls):
             return layer

@@ -123,6 +123,12 @@ class LayerList(_Row):
         super().__init__()
         self.extend(() if sublayers is None else sublayers)
 
+    def _name(self, index: int | str) -> str:
+        """Layers that `add_sublayer` has numbered are found by those numbers, in whatever order they came."""
+        name = super()._name(index)
+        number = name if isinstance(index, str) else str(operator.index(index) % len(self))
+        return number if name.isdecimal() and number in self._sub_layers else name
+
     def _slice(self, pairs: list[tuple[str, Any]]) -> LayerList:
         return LayerList(layer for _, layer in pairs)
 

@@ -25,6 +25,7 @@ class _Convolution(Layer):
     _function: ClassVar[Callable[..., Tensor]]
     _padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros"
     output_padding: Ints = 0
+    _updated_padding = Layer._alias("_padding")  # the one that Paddle's layers compute with
 
     def _configure(
         self,

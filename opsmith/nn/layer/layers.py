@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from opsmith.nn.initializer import Initializer
 from opsmith.nn.parameter import ParamAttrLike, Parameter, ParameterOrNone, create_parameter, is_parameter
-from opsmith.nn.state import fitting_value, load_all
+from opsmith.nn.state import Members, fitting_value, load_all
 from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.core import naming
+from opsmith.runtime.core.mode import mode as thread_mode
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
 from opsmith.runtime.eager.placement import copy_to_device, move_in_place
 from opsmith.runtime.ir.builder import default_main_program
@@ -27,6 +28,7 @@ tracers: list[Callable[[Layer], Callable[..., Any]]] = []
 
 P = TypeVar("P", bound=Parameter | None)
 L = TypeVar("L", bound="Layer | None")
+_TABLES = ("_parameters", "_buffers", "_sub_layers")
 
 
 class _Hook(NamedTuple):
@@ -47,7 +49,7 @@ class Layer:
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = None) -> None:
         # These also sit in the instance's dict, so that reading one costs no more than any attribute.
-        vars(self).update(_parameters={}, _buffers={}, _sub_layers={})
+        vars(self).update({table: Members(self) for table in _TABLES})
         self.training = True
         self._dtype = get_default_dtype() if dtype is None else as_dtype(dtype)
         self._full_name = naming.generate(
@@ -58,6 +60,7 @@ class Layer:
         self._post_hooks: dict[object, _Hook] = {}
         self._state_hooks: dict[object, _Hook] = {}
 
+    _alias = staticmethod(_alias)
     _float32_under: tuple[str, ...] = ()  # the dtypes to which `amp.decorate` does not convert it
     _parameters: dict[str, Any]
     _buffers: dict[str, Any]
@@ -129,7 +132,7 @@ class Layer:
             if home:
                 raise RuntimeError(f"{type(self).__name__} must call super().__init__() before it sets {name!r}")
         elif home:
-            for table in ("_parameters", "_buffers", "_sub_layers"):
+            for table in _TABLES:
                 if table != home:
                     own[table].pop(name, None)
             own[home][name] = value
@@ -138,12 +141,21 @@ class Layer:
                 if name in own[table]:
                     if not (value is None or (table == "_buffers" and isinstance(value, TensorBase))):
                         raise TypeError(f"{name!r} must be {kind} or None, got {type(value).__name__}")
+                    for journal in thread_mode.journals:
+                        journal.note_assignment(self, name)
                     own[table][name] = value
         super().__setattr__(name, value)
+
+    def __setstate__(self, state: Mapping[str, object]) -> None:
+        vars(self).update(state)
+        for table in map(state.get, _TABLES):
+            if isinstance(table, Members):
+                table.belong_to(self)
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
         vars(twin).update(vars(self))
+        vars(twin).update({table: Members(twin, vars(self)[table]) for table in _TABLES})
         if hasattr(vars(self).get("forward"), "_for_copy"):  # `to_static` has bound it to this layer
             vars(twin)["forward"] = vars(self)["forward"]._for_copy(self, twin)
         return twin
@@ -152,7 +164,7 @@ class Layer:
         held = [table for table in (self._parameters, self._buffers, self._sub_layers) if name in table]
         for table in held:
             del table[name]
-        if not (held and self._is_reserved(name)):
+        if not held or (name in vars(self) and name != "training"):
             super().__delattr__(name)
 
     if TYPE_CHECKING:
@@ -219,7 +231,8 @@ class Layer:
         """Keep a tensor that is not trained. A persistable one is part of the state dict."""
         if is_parameter(tensor) or not (tensor is None or isinstance(tensor, TensorBase)):
             raise TypeError(f"register_buffer: {name!r} must be a plain Tensor, got {type(tensor).__name__}")
-        if hasattr(self, name) and name not in self._buffers:
+        is_plain_tensor = isinstance(vars(self).get(name), TensorBase) and name not in self._parameters
+        if hasattr(self, name) and not (is_plain_tensor or name in self._buffers):
             raise KeyError(f"register_buffer: {name!r} is an attribute already")
         self._buffers[name] = vars(self)[name] = tensor
         if persistable:
@@ -228,7 +241,14 @@ class Layer:
             self._transient.add(name)
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
-        return ((name, layer) for name, layer in self._sub_layers.items() if layer is not None)
+        """A layer that is held under several names comes once, with the first."""
+        first: dict[int, tuple[str, Layer]] = {}
+        for name, layer in self._held_layers():
+            first.setdefault(id(layer), (name, layer))
+        return iter(first.values())
+
+    def _held_layers(self) -> list[tuple[str, Layer]]:
+        return [(name, layer) for name, layer in self._sub_layers.items() if layer is not None]
 
     def children(self) -> Iterator[Layer]:
         return (layer for _, layer in self.named_children())
@@ -253,7 +273,7 @@ class Layer:
                 seen.add(id(layer))
                 if layers_set is not None:
                     layers_set.add(layer)
-            children = [(_join(path, name), child) for name, child in layer.named_children() if child is not self]
+            children = [(_join(path, name), child) for name, child in layer._held_layers() if child is not self]
             stack += reversed(children)
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
@@ -297,7 +317,7 @@ class Layer:
         return self
 
     def eval(self) -> Self:
-        return self.train(False)
+        return Layer.train(self, False)  # a subclass's `train` may take no argument, or call `eval`
 
     def to(
         self,
@@ -334,6 +354,9 @@ class Layer:
         for layer in self.sublayers(include_self=True):
             layer._dtype = dtype
 
+    def _to_impl(self, device: PlaceLike | None = None, dtype: DTypeLike | None = None, blocking: bool = True) -> Self:
+        return Layer.to(self, device, dtype)
+
     def astype(self, dtype: DTypeLike | None = None) -> Self:
         """The same as `to(dtype=dtype)`."""
         return self.to(dtype=as_dtype(dtype))
@@ -357,7 +380,7 @@ class Layer:
             if tensor is not None:
                 state[structured_name_prefix + name] = tensor if keep_vars else tensor.detach()
         if include_sublayers:
-            for name, layer in self.named_children():
+            for name, layer in self._held_layers():
                 state.update(layer.state_dict(None, True, f"{structured_name_prefix}{name}.", use_hook, keep_vars))
         if use_hook:
             for hook in list(self._state_hooks.values()):
@@ -405,7 +428,7 @@ class Layer:
         return ""
 
     def __repr__(self) -> str:
-        lines = [f"({name}): {layer!r}".replace("\n", "\n  ") for name, layer in self.named_children()]
+        lines = [f"({name}): {layer!r}".replace("\n", "\n  ") for name, layer in self._held_layers()]
         body = "".join(f"\n  {line}" for line in lines)
         if lines:
             body += "\n"

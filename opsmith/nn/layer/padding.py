@@ -69,10 +69,10 @@ class _Constant(_Pad):
 
 
 class _OneMode(_Pad):
-    _mode: ClassVar[PadMode]
+    _only_mode: ClassVar[PadMode]
 
     def __init__(self, padding: Widths, data_format: DataFormat | None = None, name: str | None = None) -> None:
-        super().__init__(padding, self._mode, 0.0, data_format, name)
+        super().__init__(padding, self._only_mode, 0.0, data_format, name)
 
 
 class Pad1D(_Pad):
@@ -88,25 +88,25 @@ class ConstantPad1D(_Constant, Pad1D):
 class ZeroPad1D(_OneMode, Pad1D):
     """`Pad1D` with zeros."""
 
-    _mode = "constant"
+    _only_mode = "constant"
 
 
 class ReflectionPad1D(_OneMode, Pad1D):
     """`Pad1D` by mirroring at the edges."""
 
-    _mode = "reflect"
+    _only_mode = "reflect"
 
 
 class ReplicationPad1D(_OneMode, Pad1D):
     """`Pad1D` by repeating the edges."""
 
-    _mode = "replicate"
+    _only_mode = "replicate"
 
 
 class CircularPad1D(_OneMode, Pad1D):
     """`Pad1D` by wrapping round."""
 
-    _mode = "circular"
+    _only_mode = "circular"
 
 
 class Pad2D(_Pad):
@@ -122,25 +122,25 @@ class ConstantPad2D(_Constant, Pad2D):
 class ZeroPad2D(_OneMode, Pad2D):
     """`Pad2D` with zeros."""
 
-    _mode = "constant"
+    _only_mode = "constant"
 
 
 class ReflectionPad2D(_OneMode, Pad2D):
     """`Pad2D` by mirroring at the edges."""
 
-    _mode = "reflect"
+    _only_mode = "reflect"
 
 
 class ReplicationPad2D(_OneMode, Pad2D):
     """`Pad2D` by repeating the edges."""
 
-    _mode = "replicate"
+    _only_mode = "replicate"
 
 
 class CircularPad2D(_OneMode, Pad2D):
     """`Pad2D` by wrapping round."""
 
-    _mode = "circular"
+    _only_mode = "circular"
 
 
 class Pad3D(_Pad):
@@ -156,22 +156,22 @@ class ConstantPad3D(_Constant, Pad3D):
 class ZeroPad3D(_OneMode, Pad3D):
     """`Pad3D` with zeros."""
 
-    _mode = "constant"
+    _only_mode = "constant"
 
 
 class ReflectionPad3D(_OneMode, Pad3D):
     """`Pad3D` by mirroring at the edges."""
 
-    _mode = "reflect"
+    _only_mode = "reflect"
 
 
 class ReplicationPad3D(_OneMode, Pad3D):
     """`Pad3D` by repeating the edges."""
 
-    _mode = "replicate"
+    _only_mode = "replicate"
 
 
 class CircularPad3D(_OneMode, Pad3D):
     """`Pad3D` by wrapping round."""
 
-    _mode = "circular"
+    _only_mode = "circular"
