@@ -110,7 +110,12 @@ class TensorMethods:
         "x / y, with broadcasting. Integers give float32."
     def __xor__(self, other: Operand) -> Tensor:
         "x ^ y, bit by bit, with broadcasting."
+    def _grad_ivar(self) -> Tensor | None:
+        "`grad`, as Paddle's own optimizers and training code ask for it."
+    def _is_initialized(self) -> bool:
+        "Every eager tensor has its elements."
     def _is_shared_buffer_with(self, other: Tensor) -> bool: ...
+    def _numel(self) -> int: ...
     def abs(self, name: str | None = None) -> Tensor:
         "The absolute value. Its gradient at zero is zero."
     def abs_(self, name: str | None = None) -> Tensor:
