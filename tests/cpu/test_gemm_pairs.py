@@ -13,6 +13,7 @@ from opsmith.kernels.gemm.epilogue import Destination
 from opsmith.kernels.gemm.packing import Panels, pack_a, pack_b
 from opsmith.kernels.simd import tile_shape
 from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.runtime.cpu import routines
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 from opsmith.runtime.cpu.target import Target
 from opsmith.runtime.dtypes import bfloat16, float16, float32
@@ -122,6 +123,7 @@ def test_pairs_are_chosen_only_with_the_instruction(monkeypatch, dtype, features
 def assembly(processor):
     """The native tile and its packing, optimised and compiled for an x86 `processor`."""
     module = ir.Module()
+    module.triple = "x86_64-unknown-linux-gnu"
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 25), "product")
     e = Emitter(ir.IRBuilder(function.append_basic_block()))
     words = (Int(e.builder, argument) for argument in function.args)
@@ -136,12 +138,13 @@ def assembly(processor):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
-    module.triple = "x86_64-unknown-linux-gnu"
     try:
         machine = llvm.Target.from_triple(module.triple).create_target_machine(cpu=processor, opt=3)
     except RuntimeError:
         pytest.skip("this LLVM cannot compile for x86")
     parsed = llvm.parse_assembly(str(module))
+    for symbol in routines.called_by(parsed):
+        parsed.link_in(routines.unoptimised(symbol))
     parsed.verify()
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(parsed, passes)

@@ -206,9 +206,35 @@ def has_inner_function(x, out):
         flat[i] = twice(x[i])
 
 
-@pytest.mark.parametrize("function", [comprehends, has_inner_function])
+def writes_at_checked_indices(x, out):
+    twice = lambda value: value * 2  # noqa: E731
+    out[0] = twice(x[0])
+    for i in range(1, len(x)):
+        out[len(x) - i] = twice(x[len(x) - i])
+
+
+def whole(array):
+    return array[:]
+
+
+def adds_to_a_view(x, out):
+    out[:] = x
+    view = whole(out)
+    view += np.array([value for value in x])  # noqa: C416
+
+
+@pytest.mark.parametrize("function", [comprehends, has_inner_function, writes_at_checked_indices, adds_to_a_view])
 def test_a_kernel_with_a_closure_keeps_its_writes(function):
     assert_array_equal(launched(function), 2 * X)
+
+
+def test_a_kernel_may_use_any_name():
+    def shadows(x, out):
+        _begin, _end, _total = 2, 0, 1
+        for i in prange(len(x)):
+            out[i] = _begin * x[i] * _total + _end
+
+    assert_array_equal(launched(shadows), 2 * X)
 
 
 def counts_with_numpy(x, out):

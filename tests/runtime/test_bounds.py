@@ -1,13 +1,12 @@
 """An index out of range raises IndexError, however a kernel comes by it."""
 
-import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from opsmith.runtime import elementwise, interpret, kernel, prange
 from opsmith.runtime.compiler.operands import Argument
-from opsmith.runtime.cpu import entry
+from opsmith.runtime.cpu import entry, native
 from opsmith.runtime.dtypes import float32
 from tests.cpu.harness import run
 
@@ -149,8 +148,8 @@ def scales(x, n, out):
 @pytest.mark.parametrize("check_bounds", [True, False])
 def test_checked_loops_vectorise_and_a_waiver_removes_the_checks(check_bounds):
     matrix, marked = Argument("array", (float32, 2)), kernel(check_bounds=check_bounds)(scales)
-    with numba.core.compiler_lock.global_compiler_lock:
-        text = entry._build(marked, (matrix, Argument("number", "int"), matrix), float32, "").library.get_llvm_str()
+    with native.using_numba():
+        text = str(entry._build(marked, (matrix, Argument("number", "int"), matrix), float32, "").module)
     assert " x float>" in text
     assert ("out of range" in text) == check_bounds
 

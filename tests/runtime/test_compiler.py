@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from opsmith.runtime import KernelCompileError, SerialLoopWarning, elementwise, kernel, prange
 from opsmith.runtime.compiler.source import syntax_tree
-from opsmith.runtime.cpu import loops
+from opsmith.runtime.cpu import loops, native
 from opsmith.runtime.dtypes import float32
 from tests.cpu.harness import run
 
@@ -45,9 +45,9 @@ def literals(x, count, rate):
 
 def test_float32_stays_float32_and_vectorises_in_place():
     lane, numbers = loops.Operand("lane", float32), (loops.Operand("number", "int"), loops.Operand("number", "float"))
-    with numba.core.compiler_lock.global_compiler_lock:
+    with native.using_numba():
         built = loops._build(literals, (lane, *numbers), (lane,), float32, (), "literals")
-    text = str(built.library.get_function(built.symbols["loop"]))
+    text = str(built.module.get_function(built.symbols["loop"]))
     assert " x float>" in text and "memcheck" not in text
     assert " x double>" not in text and "fpext" not in text
     x = np.linspace(-2, 2, 99, dtype="float32")

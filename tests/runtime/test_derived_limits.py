@@ -3,7 +3,6 @@
 import importlib
 import math
 
-import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,7 +11,7 @@ import opsmith
 from opsmith.cli import generate
 from opsmith.runtime import elementwise, interpret
 from opsmith.runtime.compiler.differentiate import tangent
-from opsmith.runtime.cpu import loops
+from opsmith.runtime.cpu import loops, native
 from opsmith.runtime.dtypes import float32
 from tests.cpu.harness import run
 
@@ -118,7 +117,7 @@ def test_a_float_with_a_dtype_of_its_own_has_a_gradient(tmp_path, monkeypatch):
 
 def test_a_derived_gradient_vectorises():
     lane, one = loops.Operand("lane", float32), loops.Operand("number", "float")
-    with numba.core.compiler_lock.global_compiler_lock:
+    with native.using_numba():
         built = loops._build(elementwise(tangent(swish, (0,))), (one, lane), (lane,), float32, (), "swish")
-    text = str(built.library.get_function(built.symbols["loop"]))
+    text = str(built.module.get_function(built.symbols["loop"]))
     assert " x float>" in text and " x double>" not in text

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from opsmith.runtime import KernelCompileError, gpu, kernel, prange
 from opsmith.runtime.compiler.intrinsics import cgutils, intrinsic, ir, types
-from opsmith.runtime.cpu import checked, native
+from opsmith.runtime.cpu import native
 from opsmith.runtime.cpu.target import target
 from tests.cpu.harness import run
 
@@ -123,5 +123,5 @@ def test_code_for_a_named_processor_uses_only_its_instructions(python):
 
 def test_disabling_the_jit_points_to_the_interpreter(monkeypatch):
     monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
-    with pytest.raises(KernelCompileError, match=r"NUMBA_DISABLE_JIT.*OPSMITH_INTERPRET"), checked.checked_numba():
+    with pytest.raises(KernelCompileError, match=r"NUMBA_DISABLE_JIT.*OPSMITH_INTERPRET"), native.using_numba():
         pass

@@ -1,41 +1,25 @@
-"""Numba, set to compile for opsmith's target and to raise where LLVM would end the process."""
+"""Numba's code generator for opsmith's target, and checks that raise where LLVM would end the process."""
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import re
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from opsmith.runtime.compiler.intrinsics import numba
 from opsmith.runtime.core.errors import KernelCompileError
+from opsmith.runtime.cpu import routines
 from opsmith.runtime.cpu.target import target
 
 if TYPE_CHECKING:
     from llvmlite.binding import ModuleRef
 
+# Reached only for arrays that Numba allocated, so code that allocates none does not need Numba for it.
+DESTRUCTOR = "NRT_MemInfo_call_dtor"
 # Assembly, and the intrinsics of one family of processors, less the hints for spinning that all its members have.
 _FAMILIES = "aarch64|amdgcn|arm|bpf|dx|hexagon|loongarch|mips|nvvm|ppc|r600|riscv|s390|spv|ve|wasm|x86|xcore"
 _MAY_BE_REFUSED = re.compile(rf'@llvm\.(?!x86\.sse2\.pause|aarch64\.hint)(?:{_FAMILIES})\.| asm [a-z ]*"[^"]')
-
-
-@contextlib.contextmanager
-def checked_numba() -> Iterator[None]:
-    with numba.core.compiler_lock.global_compiler_lock:
-        numba.config.reload_config()
-        if numba.config.DISABLE_JIT:
-            raise KernelCompileError(
-                "NUMBA_DISABLE_JIT is set, but opsmith cannot run without compiling; unset it, and to run kernels as "
-                "plain Python set OPSMITH_INTERPRET=1"
-            )
-        codegen = _codegen()
-        before, codegen._library_class = codegen._library_class, _checked_library()
-        try:
-            yield
-        finally:
-            codegen._library_class = before
 
 
 def is_defined(symbol: str) -> bool:
@@ -45,7 +29,7 @@ def is_defined(symbol: str) -> bool:
 
 
 @functools.cache
-def _codegen() -> numba.core.codegen.JITCPUCodegen:
+def target_codegen() -> numba.core.codegen.JITCPUCodegen:
     """Left to itself, Numba gives a processor that is chosen by name the features of this machine's."""
     cpu = target()
 
@@ -62,17 +46,7 @@ def _codegen() -> numba.core.codegen.JITCPUCodegen:
     return context.codegen()
 
 
-@functools.cache
-def _checked_library() -> type:
-    class CheckedLibrary(numba.core.codegen.JITCodeLibrary):  # type: ignore[misc]
-        def _finalize_final_module(self) -> None:
-            _check(self._final_module)
-            super()._finalize_final_module()
-
-    return CheckedLibrary
-
-
-def _check(module: ModuleRef) -> None:
+def check_module(module: ModuleRef) -> None:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration:
             continue
@@ -80,7 +54,8 @@ def _check(module: ModuleRef) -> None:
             is_known = any(True for _ in value.attributes)  # which LLVM gives to each intrinsic that it knows
         else:
             is_recursive = value.name.startswith(numba.core.codegen.RuntimeLinker.PREFIX)
-            is_known = is_recursive or is_defined(value.name) or _codegen()._engine.is_symbol_defined(value.name)
+            is_in_numba = is_recursive or target_codegen()._engine.is_symbol_defined(value.name)
+            is_known = is_in_numba or routines.is_known(value.name) or is_defined(value.name)
         if not is_known:
             raise KernelCompileError(f"it uses the symbol {value.name!r}, which nothing in this process defines")
     if _MAY_BE_REFUSED.search(text := str(module)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opsmith.runtime.compiler.intrinsics import cgutils, ir
+from opsmith.runtime.cpu import routines
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,19 +133,26 @@ class Emitter:
         builder.position_at_end(end)
 
     def call(self, name: str, write: Callable[..., None], *args: Any) -> None:
-        """Call `write(emitter, *args)` as a function of its own, which is written once for each `name`.
+        """Call `write(emitter, *args)` as a function of its own, which kernels share.
 
-        The arguments are `Int`s and tuples of them.
+        The arguments are `Int`s and tuples of them. Within such a function, each `name` is written once.
         """
         module, values = self.builder.module, [_raw(leaf) for leaf in _leaves(args)]
-        if name not in module.globals:
-            function = ir.Function(module, ir.FunctionType(ir.VoidType(), [v.type for v in values]), name)
-            function.linkage = "internal"
-            function.attributes.add("noinline")
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+
+        def define(function: Any) -> None:
             builder = ir.IRBuilder(function.append_basic_block("entry"))
             write(Emitter(builder), *_refill(args, (Int(builder, value) for value in function.args)))
             builder.ret_void()
-        self.builder.call(module.globals[name], values)
+
+        if not routines.is_routine(module):
+            function = routines.declare(module, name, kind, (write, len(values)), define)
+        elif (function := module.globals.get(name)) is None:
+            function = ir.Function(module, kind, name)
+            function.linkage = "internal"
+            function.attributes.add("noinline")
+            define(function)
+        self.builder.call(function, values)
 
     def _loop_hints(self) -> Any:
         # These loops are shaped by hand; LLVM's own unrolling and vectorising would only slow compiling.

@@ -26,8 +26,8 @@ from opsmith.runtime.plans.marks import Kernel
 from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 SHARES = 1 << 20  # the `total` of a kernel with a parallel loop
-_CLOSURES = (ast.FunctionDef, ast.Lambda, ast.comprehension)
-_PARAMETERS = ("_arguments", "_frame", "_begin", "_end", "_total", "_workspace")
+# The entry's own parameters, under names that no kernel has for a variable or a helper.
+_PARAMETERS = {name: f"_opsmith_{name}" for name in ("arguments", "frame", "begin", "end", "total", "workspace")}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,12 +67,12 @@ def _build(kernel: Kernel, arguments: tuple[Argument, ...], real: DType, label: 
 
     takes_bytes = uint8 in _dtypes(arguments)
     function = translate(kernel.function, with_bounds_checks(flavour(), kernel), None, tree, takes_bytes=takes_bytes)
+    facts = {"parallel": verdict.loop is not None, "serial": verdict.reason, "offset": verdict.offset}
     try:
         result = native.compile_now(function, types.void(*[types.int64] * len(_PARAMETERS)))
+        return native.finish(result.library, {"kernel": result.fndesc.mangled_name}, **facts)
     except Exception as error:  # Numba lets errors of any type out
         raise explain(error, function, label) from error
-    facts = {"parallel": verdict.loop is not None, "serial": verdict.reason, "offset": verdict.offset}
-    return native.Built(result.library, {"kernel": result.fndesc.mangled_name}, facts)
 
 
 def _check_rebinding(tree: ast.FunctionDef, arguments: list[Argument], label: str, filename: str) -> None:
@@ -93,8 +93,8 @@ def _own_statements(statements: list[Any]) -> Iterator[ast.AST]:
             yield from _own_statements(list(ast.iter_child_nodes(node)))
 
 
-def _load(name: str) -> ast.expr:
-    return ast.Name(name, ast.Load())
+def _load(parameter: str) -> ast.expr:
+    return ast.Name(_PARAMETERS[parameter], ast.Load())
 
 
 def _take_share(loop: ast.For) -> None:
@@ -106,9 +106,9 @@ def _take_share(loop: ast.For) -> None:
 
     def cut(share: str) -> ast.expr:
         bounds = copy.deepcopy([start, stop, step])  # translation changes nodes in place
-        return ast.Call(Bound.to(_cut), [*bounds, _load(share), _load("_total")], [])
+        return ast.Call(Bound.to(_cut), [*bounds, _load(share), _load("total")], [])
 
-    loop.iter = ast.copy_location(ast.Call(Bound.to(range), [cut("_begin"), cut("_end"), step], []), loop.iter)
+    loop.iter = ast.copy_location(ast.Call(Bound.to(range), [cut("begin"), cut("end"), step], []), loop.iter)
 
 
 @intrinsic
@@ -132,40 +132,20 @@ def _cut(typing: Any, start: Any, stop: Any, step: Any, share: Any, total: Any) 
 
 def _unpack_parameters(tree: ast.FunctionDef, unpacker: Intrinsic, kernel: Kernel) -> None:
     names: list[ast.expr] = [ast.Name(argument.arg, ast.Store()) for argument in tree.args.args]
-    values = ast.Call(Bound.to(unpacker), [_load("_arguments"), _load("_frame")], [])
+    values = ast.Call(Bound.to(unpacker), [_load("arguments"), _load("frame")], [])
     prologue = [ast.Assign([ast.Tuple(names, ast.Store())], values)] if names else []
     for argument in tree.args.kwonlyargs:
         value: ast.expr
         if argument.arg == "workspace":
-            value = ast.Call(Bound.to(_workspace_array), [_load("_workspace")], [])
+            value = ast.Call(Bound.to(_workspace_array), [_load("workspace")], [])
         elif argument.arg in (defaults := kernel.function.__kwdefaults__ or {}):
             value = Bound.to(defaults[argument.arg])
         else:
             message = f"nothing is passed for the keyword-only parameter {argument.arg!r} of {kernel.name}"
             raise KernelCompileError(point_at(kernel.function.__code__.co_filename, argument.lineno, message))
         prologue.append(ast.Assign([ast.Name(argument.arg, ast.Store())], value))
-    if any(isinstance(node, _CLOSURES) for statement in tree.body for node in ast.walk(statement)):
-        prologue += _hold_parameters(tree)
     tree.body[:0] = [ast.copy_location(statement, tree) for statement in prologue]
-    tree.args = ast.arguments([], [ast.arg(name) for name in _PARAMETERS], None, [], [], None, [])
-
-
-def _hold_parameters(tree: ast.FunctionDef) -> list[ast.Assign]:
-    """Use every parameter wherever the kernel ends. Gives the assignments that must come first.
-
-    After inlining a closure Numba drops writes that nothing reads, unless they go to an argument. Ours are locals.
-    """
-    held = {f"_held_{argument.arg}": argument.arg for argument in tree.args.args + tree.args.kwonlyargs}
-    tree.body.append(ast.copy_location(ast.Return(None), tree))
-    for node in _own_statements(tree.body):
-        if isinstance(node, ast.Return):
-            node.value = ast.Call(Bound.to(_use), [ast.Tuple(list(map(_load, held)), ast.Load())], [])
-    return [ast.Assign([ast.Name(alias, ast.Store())], _load(name)) for alias, name in held.items()]
-
-
-@intrinsic
-def _use(typing: Any, values: Any) -> Any:
-    return types.void(values), lambda context, *_: context.get_dummy_value()
+    tree.args = ast.arguments([], [ast.arg(name) for name in _PARAMETERS.values()], None, [], [], None, [])
 
 
 def _numba_type(argument: Argument, real: DType) -> Any:

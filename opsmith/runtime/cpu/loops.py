@@ -20,6 +20,7 @@ from opsmith.runtime.compiler.translate import translate
 from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.cpu import convert, native
 from opsmith.runtime.cpu.primitives import as_pointer, resolve_reference
+from opsmith.runtime.cpu.target import target
 from opsmith.runtime.cpu.translation import flavour
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.marks import Elementwise
@@ -70,7 +71,10 @@ def _build(
     symbols = {"loop": _emit(module, result, inputs, outputs, real, "lane", fixed)}
     if any(operand.role == "scalar" for operand in outputs):
         symbols["finish"] = _emit(module, result, inputs, outputs, real, "scalar", fixed)
-    return native.Built(native.finish_module(module, result), symbols)
+    try:
+        return native.finish_module(module, symbols, result)
+    except KernelCompileError as error:
+        raise explain(error, body.function, label) from error
 
 
 def _argument_type(operand: Operand, real: DType) -> Any:
@@ -108,6 +112,8 @@ def _emit(
     """A function that calls the body on a range of elements, or once to write the per-tensor outputs."""
     context = native.compiler()
     builder = native.new_function(module, f"{body.fndesc.mangled_name}.{writes}", 6)
+    if target().vector_bytes == 64:  # on Intel's processors LLVM would use only half of each register
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` does not know it
     arguments, frame, begin, end = builder.function.args[2:6]
     operands = [*inputs, *outputs]
     order = sorted(

@@ -11,6 +11,7 @@ import contextlib
 import ctypes
 import functools
 import importlib.util
+import itertools
 import os
 import sys
 import threading
@@ -30,11 +31,10 @@ from opsmith.runtime.compiler.intrinsics import ir, numba, types
 from opsmith.runtime.compiler.progress import compiling
 from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.core.frames import with_room_for_frames
-from opsmith.runtime.cpu.checked import checked_numba, is_defined
+from opsmith.runtime.cpu import routines
+from opsmith.runtime.cpu.checked import DESTRUCTOR, is_defined
 from opsmith.runtime.cpu.target import target
 
-# Reached only for arrays that Numba allocated, so code that allocates none does not need Numba for it.
-_DESTRUCTOR = "NRT_MemInfo_call_dtor"
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -42,20 +42,12 @@ if hasattr(os, "register_at_fork"):
 
 @dataclass(frozen=True)
 class Built:
-    """A finished Numba code library, its entry points' symbols by name, and facts to keep with it."""
-
-    library: Any
-    symbols: Mapping[str, str]
-    facts: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Emitted:
-    """An optimised LLVM module that was made without Numba, the machine that it is for, and its entry points."""
+    """An optimised LLVM module, the machine that it is for, its entry points' symbols, and facts to keep with it."""
 
     module: Any
     machine: Any
     symbols: Mapping[str, str]
+    facts: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,18 +62,20 @@ class Request:
 
     label: str
     identity: tuple[object, ...]
-    build: Callable[[], Built | Emitted]
+    build: Callable[[], Built]
 
     def assembly(self) -> str:
         """The cache holds only object code, so this compiles afresh."""
-        with _lock, checked_numba():
+        from opsmith.runtime.cpu.linking import optimised_routine
+
+        with _lock, using_numba():
             built = self.build()
-            if isinstance(built, Emitted):
-                return str(built.machine.emit_assembly(built.module))
-            return str(built.library.get_asm_str())
+            modules = built.module, *map(optimised_routine, routines.called_by(built.module))
+            return "".join(map(built.machine.emit_assembly, modules))
 
 
 _loaded: dict[str, Loaded] = {}
+_routines: dict[str, cache.Artifact] = {}
 _recordings: list[dict[str, Request]] = []
 
 
@@ -99,9 +93,7 @@ def cache_key(identity: tuple[object, ...]) -> str:
     return fingerprint(_toolchain(), identity)
 
 
-def load(
-    label: str, identity: tuple[object, ...], build: Callable[[], Built | Emitted], *, with_numba: bool = True
-) -> Loaded:
+def load(label: str, identity: tuple[object, ...], build: Callable[[], Built], *, with_numba: bool = True) -> Loaded:
     """The code that `build` makes, from the cache if anything was built before for the same `identity`."""
     key = cache_key(identity)
     with _lock:
@@ -110,11 +102,18 @@ def load(
         if key not in _loaded:
             artifact = cache.read(key)
             if artifact is None:
-                with compiling(label), collector_paused(), checked_numba() if with_numba else contextlib.nullcontext():
+                with compiling(label), collector_paused(), using_numba() if with_numba else contextlib.nullcontext():
                     artifact = with_room_for_frames(lambda: _extract(label, build()))
                 cache.write(key, artifact)
             _loaded[key] = _link(label, artifact)
         return _loaded[key]
+
+
+def using_numba() -> contextlib.AbstractContextManager[None]:
+    """The context in which kernels are built."""
+    from opsmith.runtime.cpu.numba_setup import set_up  # a process with a full cache starts sooner without it
+
+    return set_up()
 
 
 def jit(function: python_types.FunctionType, inline: bool = False) -> Any:
@@ -145,15 +144,20 @@ def new_function(module: Any, name: str, count: int) -> Any:
     return ir.IRBuilder(ir.Function(module, kind, name).append_basic_block("entry"))
 
 
-def finish_module(module: Any, *callees: Any) -> Any:
-    """Link hand-built IR with the CompileResults that it calls, and optimise the whole."""
+def finish(library: Any, symbols: Mapping[str, str], **facts: object) -> Built:
+    """Link one of Numba's libraries with those that it calls, and optimise the whole."""
+    from opsmith.runtime.cpu.linking import optimised
+
+    return Built(optimised(library), library.codegen._tm, symbols, facts)
+
+
+def finish_module(module: Any, symbols: Mapping[str, str], *callees: Any) -> Built:
+    """The same for hand-built IR, and the CompileResults that it calls."""
     library = compiler().codegen().create_library(module.name)
-    library.enable_object_caching()
     for callee in callees:
         library.add_linking_library(callee.library)
     library.add_ir_module(module)
-    library.finalize()
-    return library
+    return finish(library, symbols)
 
 
 @functools.cache
@@ -181,26 +185,49 @@ def _toolchain() -> str:
     return fingerprint(list(map(file_digest, sources)), versions, settings, cpu.machine, cpu.name, cpu.features)
 
 
-def require_cacheable(library: Any, label: str) -> None:
-    if library.has_dynamic_globals:
+def require_cacheable(module: Any, label: str) -> None:
+    if any(value.name.startswith("numba.dynamic.globals") for value in module.global_variables):
         raise KernelCompileError(
             f"{label} does not compile: it refers to an address in this process (a ctypes function or a "
             "global array over 1 MB), which cannot be cached; pass the data as a tensor"
         )
 
 
-def _extract(label: str, built: Built | Emitted) -> cache.Artifact:
-    if isinstance(built, Emitted):
-        module, code, known = built.module, built.machine.emit_object(built.module), {}
-    else:
-        require_cacheable(built.library, label)
-        module, code, known = built.library._final_module, built.library._get_compiled_object(), dict(built.facts)
+def _extract(label: str, built: Built) -> cache.Artifact:
+    """The entry holds a copy of each routine that the kernel calls, so it depends on no other."""
+    module = built.module
+    require_cacheable(module, label)
+    called = [_routine(symbol, built.machine) for symbol in routines.called_by(module)]
+    parts = [_object_code(module, built.machine), *called]
+    imported = list(dict.fromkeys(name for part in parts for name in part.facts["imported"]))
     process = ctypes.CDLL(None)
+    facts = {
+        **built.facts,
+        "symbols": dict(built.symbols),
+        "sizes": [len(part.code) for part in parts],
+        "imported": imported,
+        "needs_numba": not all(hasattr(process, name) for name in imported),
+    }
+    return cache.Artifact(b"".join(part.code for part in parts), facts)
+
+
+def _object_code(module: Any, machine: Any) -> cache.Artifact:
+    code = machine.emit_object(module)
     declared = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
-    imported = [name for name in declared if not name.startswith("llvm.") and name != _DESTRUCTOR]
-    needs_numba = not all(hasattr(process, name) for name in imported)
-    facts = {**known, "symbols": dict(built.symbols), "imported": imported, "needs_numba": needs_numba}
-    return cache.Artifact(code, facts)
+    needed = [name for name in declared if not name.startswith("llvm.") and name != DESTRUCTOR]
+    return cache.Artifact(code, {"imported": [name for name in needed if not routines.is_known(name)]})
+
+
+def _routine(symbol: str, machine: Any) -> cache.Artifact:
+    from opsmith.runtime.cpu.linking import optimised_routine
+
+    if symbol not in _routines:
+        key = cache_key(("routine", symbol))
+        if (artifact := cache.read(key)) is None:
+            artifact = _object_code(optimised_routine(symbol), machine)
+            cache.write(key, artifact)
+        _routines[symbol] = artifact
+    return _routines[symbol]
 
 
 def _link(label: str, artifact: cache.Artifact) -> Loaded:
@@ -212,10 +239,10 @@ def _link(label: str, artifact: cache.Artifact) -> Loaded:
             "change or unset NUMBA_CPU_NAME and NUMBA_CPU_FEATURES"
         )
     if artifact.facts["needs_numba"]:
-        with checked_numba():
+        with using_numba():
             numba.core.runtime.rtsys.initialize(compiler())
-    elif not llvm.address_of_symbol(_DESTRUCTOR):
-        llvm.add_symbol(_DESTRUCTOR, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
+    elif not llvm.address_of_symbol(DESTRUCTOR):
+        llvm.add_symbol(DESTRUCTOR, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
     if undefined := [name for name in artifact.facts["imported"] if not is_defined(name)]:
         raise KernelCompileError(f"{label} uses the symbol {undefined[0]!r}, which nothing in this process defines")
     llvm.initialize_native_target()
@@ -223,7 +250,8 @@ def _link(label: str, artifact: cache.Artifact) -> Loaded:
     # An engine of its own keeps each object's weak symbols from binding to another's.
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(artifact.code))
+    for start, stop in itertools.pairwise(itertools.accumulate(artifact.facts["sizes"], initial=0)):
+        engine.add_object_file(llvm.ObjectFileRef.from_data(artifact.code[start:stop]))
     engine.finalize_object()
     addresses = {name: engine.get_function_address(symbol) for name, symbol in artifact.facts["symbols"].items()}
     engine.detach()  # never freed: the pool's threads outlive the interpreter's clean-up

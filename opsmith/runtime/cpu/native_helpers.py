@@ -23,7 +23,7 @@ def native_address(function: Callable[..., Any], *, for_c: bool = False) -> int:
         parameters = (types.int64,) * function.__code__.co_argcount
         result = native.compile_now(translate(function, flavour(), None), parameters)
         if not for_c:
-            return native.Built(result.library, {"main": result.fndesc.mangled_name})
+            return native.finish(result.library, {"main": result.fndesc.mangled_name})
         context, word = native.compiler(), ir.IntType(64)
         module = context.create_module(function.__name__)
         wrapper = ir.Function(
@@ -32,7 +32,7 @@ def native_address(function: Callable[..., Any], *, for_c: bool = False) -> int:
         builder = ir.IRBuilder(wrapper.append_basic_block())
         _, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, wrapper.args)
         builder.ret(value if value.type == word else word(0))
-        return native.Built(native.finish_module(module, result), {"main": wrapper.name})
+        return native.finish_module(module, {"main": wrapper.name}, result)
 
     with for_op(""):  # it serves them all
         return native.load(f"the runtime ({function.__name__})", (function, for_c), build).addresses["main"]

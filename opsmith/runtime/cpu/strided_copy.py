@@ -32,7 +32,7 @@ def _build(source: DType, target: DType) -> native.Built:
         builder.ret(ir.IntType(32)(0))
     else:
         _write_conversion(context, builder, source, target)
-    return native.Built(native.finish_module(module), {"move": builder.function.name})
+    return native.finish_module(module, {"move": builder.function.name})
 
 
 def _write_conversion(context: Any, builder: Any, source: DType, target: DType) -> None:

@@ -20,6 +20,7 @@ import numpy as np
 
 from opsmith.runtime.compiler.gpu_intrinsics import Simulated, block_index, grid_range, thread_index
 from opsmith.runtime.compiler.intrinsics import Intrinsic, types
+from opsmith.runtime.compiler.shortcuts import shortcuts
 from opsmith.runtime.compiler.translate import Flavour
 from opsmith.runtime.cuda import failure, maths
 
@@ -129,7 +130,7 @@ def compile_ir(function: FunctionType, arch: int, threads: int) -> tuple[list[st
         run(table)
 
     kernel.__name__ = kernel.__qualname__ = function.__name__  # which profilers show
-    with _compiling_for(divmod(arch, 10)), compiler.global_compiler_lock:
+    with _compiling_for(divmod(arch, 10)), compiler.global_compiler_lock, shortcuts("numba.cuda.core"):
         inner = _device_function(function, True).compile_device((types.int64,), types.void)
         library, _ = compiler._compile_pyfunc_with_fixup(  # the public functions go straight on to PTX
             kernel, types.void(types.int64), device=False, cc=divmod(arch, 10), abi="numba", launch_bounds=threads

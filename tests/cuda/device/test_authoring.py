@@ -50,6 +50,13 @@ def test_an_index_from_data_is_checked(tmp_path, monkeypatch, name, statement):
         ops.row_first(opsmith.full([2, 2], 2.0)).numpy()
 
 
+def test_a_kernel_with_a_closure_keeps_its_writes(tmp_path, monkeypatch):
+    kernels = KERNELS.replace("out[row] = x[row, 0]", "out[int(x[row, 0])] = (lambda value: 2 * value)(x[row, 1])")
+    ops = ops_of(write(tmp_path / "gpu_closure", kernels), monkeypatch)
+    with pytest.warns(SerialLoopWarning):
+        assert ops.row_first(opsmith.to_tensor([[0.0, 3.5]])).tolist() == [7]
+
+
 def test_dependent_turns_run_on_one_thread(tmp_path, monkeypatch):
     kernels = KERNELS.replace("out[row] = x[row, 0]", "out[row] = x[row, 0] + (out[row - 1] if row else 0)")
     ops = ops_of(write(tmp_path / "gpu_recurrence", kernels), monkeypatch)

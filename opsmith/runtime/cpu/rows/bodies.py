@@ -10,11 +10,12 @@ import functools
 from typing import TYPE_CHECKING, NamedTuple
 
 from opsmith.runtime.compiler import cache
+from opsmith.runtime.compiler.diagnose import explain
 from opsmith.runtime.compiler.fingerprint import file_digest
 from opsmith.runtime.compiler.intrinsics import cgutils, ir, types
 from opsmith.runtime.compiler.operands import Operand
+from opsmith.runtime.core.errors import KernelCompileError
 from opsmith.runtime.cpu import convert, loops, native
-from opsmith.runtime.cpu.checked import checked_numba
 from opsmith.runtime.cpu.rows import modules
 from opsmith.runtime.cpu.rows.vectors import lane_count
 from opsmith.runtime.dtypes import DType
@@ -60,7 +61,7 @@ def _key(body: VectorBody) -> str:
 @functools.lru_cache(maxsize=1024)
 def _bitcode(body: VectorBody) -> bytes:
     if (artifact := cache.read(_key(body))) is None:
-        with checked_numba():
+        with native.using_numba():
             artifact = cache.Artifact(_build(body).as_bitcode(), {})
         cache.write(_key(body), artifact)
     return artifact.code
@@ -69,13 +70,19 @@ def _bitcode(body: VectorBody) -> bytes:
 def _build(vector: VectorBody) -> ModuleRef:
     label = f"{vector.body.name} ({vector.real})"
     scalar, inputs = loops.typed_body(*vector, label)
-    native.require_cacheable(scalar.library, label)
+    try:
+        callee = native.finish(scalar.library, {}).module
+    except KernelCompileError as error:
+        raise explain(error, vector.body.function, label) from error
+    native.require_cacheable(callee, label)
     # LLVM complains on stderr if it is given a width for a loop that it cannot vectorise, so it is asked first.
-    can_vectorise = "llvm.loop.isvectorized" in str(_looped(vector, scalar, inputs, _TRIAL_LANES, 0))
-    return _looped(vector, scalar, inputs, lane_count(), lane_count() if can_vectorise else 1)
+    can_vectorise = "llvm.loop.isvectorized" in str(_looped(vector, scalar, callee, inputs, _TRIAL_LANES, 0))
+    return _looped(vector, scalar, callee, inputs, lane_count(), lane_count() if can_vectorise else 1)
 
 
-def _looped(vector: VectorBody, scalar: CompileResult, inputs: list[Operand], lanes: int, width: int) -> ModuleRef:
+def _looped(
+    vector: VectorBody, scalar: CompileResult, callee: ModuleRef, inputs: list[Operand], lanes: int, width: int
+) -> ModuleRef:
     """A `width` of 0 is LLVM's choice."""
     context = native.compiler()
     outputs = [x.detail for x in vector.outputs if x.role == "lane"]
@@ -113,6 +120,6 @@ def _looped(vector: VectorBody, scalar: CompileResult, inputs: list[Operand], la
     loops.hinted_loop(builder, ir.IntType(64)(0), ir.IntType(64)(lanes), turn, hints)
     builder.ret(word(0))
     module = modules.parse(written)
-    module.link_in(scalar.library._get_module_for_linking(), preserve=True)
+    module.link_in(callee, preserve=True)
     modules.optimise(module, vector.symbol, vectorise=True)
     return module

@@ -61,13 +61,13 @@ def _compiled(schedule: Schedule, numbers: int, lengths: int) -> native.Loaded:
     applied = [VectorBody.of(x) for each in schedule.passes for x in each.instructions if isinstance(x, Apply)]
     identity = modules.source_digests(), CARRY_ROWS, repr(schedule), numbers, *(body.symbol for body in applied)
 
-    def build() -> native.Emitted:
+    def build() -> native.Built:
         linked = {body.symbol: body.module() for body in applied}
         module = modules.parse(_Writer(schedule, numbers, lengths).module)
         for body in linked.values():
             module.link_in(body)
         modules.optimise(module, _ENTRY, vectorise=False)
-        return native.Emitted(module, modules.machine(), {"rows": _ENTRY})
+        return native.Built(module, modules.machine(), {"rows": _ENTRY})
 
     return native.load(f"row kernel ({schedule.places[0].dtype})", identity, build, with_numba=False)
 
