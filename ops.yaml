@@ -823,8 +823,11 @@
   doc : The float that follows x in the direction of y, with broadcasting.
   args : (Tensor x, Tensor y)
   output : Tensor(out)
+  infer_meta :
+    func : ElementwiseInferMeta
   kernel :
     func : nextafter
+  promote : x, y
   traits : ForwardOnlyTrait
   method : nextafter
   amp : none

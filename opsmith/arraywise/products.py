@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import string
 from collections import Counter
 from collections.abc import Sequence
@@ -88,10 +89,22 @@ def _inner(a: object, b: object) -> Array:
 
 implements(np.vdot)(lambda a, b: dot(conjugate(ravel(a)), ravel(b)))
 implements(np.outer, np.linalg.outer)(lambda a, b: ravel(a)[:, None] * ravel(b))
-implements(np.linalg.multi_dot)(lambda arrays: functools.reduce(dot, arrays))
 if hasattr(np, "matvec"):  # from NumPy 2.2 on
     implements(np.matvec)(lambda x1, x2: matmul(x1, as_array(x2)[..., None])[..., 0])
     implements(np.vecmat)(lambda x1, x2: matmul(conjugate(x1)[..., None, :], x2)[..., 0, :])
+
+
+@implements(np.linalg.multi_dot)
+def _multi_dot(arrays: Sequence[object]) -> Array:
+    chain = [as_array(x) for x in arrays]
+    if len(chain) < 3 or any(x.ndim != 2 for x in chain[1:-1]) or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}:
+        return functools.reduce(dot, chain)
+    # Operand k has the axes k and k + 1, less the outer one for a vector at either end.
+    ends = {end for end, x in ((0, chain[0]), (len(chain), chain[-1])) if x.ndim == 2}
+    axes = [[k for k in (at, at + 1) if k in ends or 0 < k < len(chain)] for at in range(len(chain))]
+    for left, right in itertools.pairwise(chain):
+        _require_equal(left, -1, right, 0)  # einsum would broadcast a size of 1
+    return _einsum(*(item for pair in zip(chain, axes, strict=True) for item in pair), sorted(ends))
 
 
 @implements(np.vecdot, np.linalg.vecdot)

@@ -8,7 +8,7 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "09417d053829dff6",
+        "ops.yaml": "a8c1f8ea078a82c8",
         "backward.yaml": "5cbd2d184db8015e",
         "op_compat.yaml": "7ce7d647ec127415",
         "ops/collectives.yaml": "2997e9fddc2672d6",

@@ -829,8 +829,9 @@ heaviside = _rt.Op(
 nextafter = _rt.Op(
     _LIBRARY,
     "nextafter",
-    inputs=(_rt.Input("x"), _rt.Input("y")),
+    inputs=(_rt.Input("x", promote=True), _rt.Input("y", promote=True)),
     outputs=(_rt.Output("out"),),
+    infer_meta=_rt.Function("..kernels.meta", "ElementwiseInferMeta", ("x", "y")),
     kernels=(_rt.Function("..kernels.elementwise.binary", "nextafter", ("x", "y")),),
     traits=("ForwardOnlyTrait",),
     amp="none",

@@ -1295,12 +1295,12 @@ def heaviside(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
 
 @_rt.method
-def nextafter(x: _rt.Tensor, y: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
+def nextafter(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
     """The float that follows x in the direction of y, with broadcasting.
 
     Generated from `nextafter` in ops.yaml.
     """
-    return _rt.named(_C_ops.nextafter(x, y), name)
+    return _rt.named(_rt.with_operands(_C_ops.nextafter, (0, 1), x, y), name)
 
 
 @_rt.method

@@ -55,3 +55,15 @@ def test_both_tails_of_the_incomplete_gamma_function_keep_their_digits(name):
 def test_bessel_slopes_at_zero():
     x = opsmith.to_tensor(0.0, stop_gradient=False)
     assert [opsmith.grad(f(x), x)[0].item() for f in (opsmith.i0, opsmith.i1, opsmith.i1e)] == [0, 0.5, 0.5]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_nextafter_between_all_the_edges(dtype):
+    limits = np.finfo(dtype)
+    x = np.array([0, limits.smallest_subnormal, 1, limits.max, np.inf, np.nan], dtype)
+    x = np.concatenate([x, -x])
+    got = opsmith.nextafter(opsmith.to_tensor(x[:, None]), opsmith.to_tensor(x)).numpy()
+    with np.errstate(over="ignore"):
+        wanted = np.nextafter(x[:, None], x)
+    np.testing.assert_array_equal(got, wanted)
+    assert (np.signbit(got) == np.signbit(wanted))[wanted == 0].all()

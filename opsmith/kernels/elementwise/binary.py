@@ -9,7 +9,6 @@ import numpy as np
 
 from opsmith.kernels.elementwise import complex_forms
 from opsmith.kernels.elementwise.arithmetic import add, product_over
-from opsmith.kernels.meta import Array
 from opsmith.runtime import (
     ALL_DTYPES,
     COMPLEX,
@@ -18,7 +17,6 @@ from opsmith.runtime import (
     Buffer,
     Context,
     Meta,
-    arraywise,
     composite,
     elementwise,
     infer_meta,
@@ -173,6 +171,21 @@ def heaviside(x: float, y: float) -> float:
     return y if x == 0 else 1 if x > 0 else 0 if x < 0 else x
 
 
-@arraywise(dtypes=("float32", "float64"))
-def nextafter(x: Array, y: Array) -> Array:
-    return np.nextafter(x, y)  # type: ignore[no-any-return]
+@lowering(dtypes=("float32", "float64"))
+def nextafter(ctx: Context, x: Buffer, y: Buffer, out: Buffer) -> None:
+    x, y = ctx.contiguous(x, out.dtype), ctx.contiguous(y, out.dtype)
+    infinity = int(np.array(np.inf, x.dtype.numpy).view(x.bits().dtype.numpy))
+    ctx.map(_next_bits, x.bits(), y.bits(), (1 << 8 * x.dtype.itemsize - 1) - 1, infinity, out=out.bits())
+
+
+@elementwise(dtypes=("int32", "int64"))
+def _next_bits(x: int, y: int, mask: int, infinity: int) -> int:
+    """As integers, floats of one sign are in the order of their magnitudes."""
+    size, aim = x & mask, y & mask
+    if size > infinity:
+        return x
+    if aim > infinity or x == y or size | aim == 0:
+        return y
+    if size == 0:
+        return y - aim + 1
+    return x + 1 if (x < 0) == (y < 0) and aim > size else x - 1

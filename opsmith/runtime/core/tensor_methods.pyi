@@ -906,7 +906,7 @@ class TensorMethods:
         requires_grad: bool = False,
     ) -> Tensor:
         "`new_full` with the value 0."
-    def nextafter(self, y: Tensor, name: str | None = None) -> Tensor:
+    def nextafter(self, y: Operand, name: str | None = None) -> Tensor:
         "The float that follows x in the direction of y, with broadcasting."
     @overload
     def nonzero(self, as_tuple: Literal[False] = False) -> Tensor:
