@@ -37,6 +37,10 @@ from opsmith.base import get_flags as get_flags
 from opsmith.base import set_flags as set_flags
 from opsmith.base.data_feeder import batch as batch
 from opsmith.base.initializer import LazyGuard as LazyGuard
+from opsmith.device import is_compiled_with_cinn as is_compiled_with_cinn
+from opsmith.device import is_compiled_with_custom_device as is_compiled_with_custom_device
+from opsmith.device import is_compiled_with_rocm as is_compiled_with_rocm
+from opsmith.device import is_compiled_with_xpu as is_compiled_with_xpu
 from opsmith.distributed import DataParallel as DataParallel
 from opsmith.hapi import flops as flops
 from opsmith.hapi import summary as summary

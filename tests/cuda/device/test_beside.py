@@ -41,7 +41,9 @@ TAKE_NO_TENSOR = {
     "randint", "randn", "randperm", "save", "seed", "set_default_dtype", "set_device", "set_flags", "set_num_threads",
     "set_rng_state", "standard_normal", "uniform", "zeros", "broadcast_shape",
     "broadcast_shapes", "check_shape", "logspace", "range", "set_printoptions", "tril_indices", "triu_indices",
-    "get_cuda_rng_state", "set_cuda_rng_state", "log_normal", "sdp_kernel", "batch",
+    "get_cuda_rng_state", "set_cuda_rng_state", "log_normal", "sdp_kernel", "batch", "manual_seed",
+    "install_as_paddle", "is_compiled_with_cinn", "is_compiled_with_custom_device", "is_compiled_with_rocm",
+    "is_compiled_with_xpu", "get_autocast_dtype", "is_autocast_enabled",
 }  # fmt: skip
 FUNCTIONS = {
     f"{prefix}{name}": getattr(module, name)
@@ -64,6 +66,10 @@ FUNCTIONS["F.cosine_embedding_loss"] = lambda x: F.cosine_embedding_loss(x, x, x
 FUNCTIONS["F.dropout3d"] = lambda x: F.dropout3d(x[None, None, None])
 FUNCTIONS["F.npair_loss"] = lambda x: F.npair_loss(x, x, x.argmax(1))
 FUNCTIONS["F.sparse_attention"] = lambda x: F.sparse_attention(*[x[None, None, :1]] * 3, *[x.argmin(1)[None, None]] * 2)
+FUNCTIONS["gammainc"] = lambda x: opsmith.gammainc(x.detach(), x)
+FUNCTIONS["gammaincc"] = lambda x: opsmith.gammaincc(x.detach(), x)
+for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):  # a number beside x would go to the default device
+    FUNCTIONS[_name] = lambda x, *, function=FUNCTIONS[_name]: function(x)
 FUNCTIONS["as_strided"] = lambda x: x.as_strided([2, 2], [1, 1])
 FUNCTIONS["cartesian_prod"] = lambda x: opsmith.cartesian_prod([x[0], x[1]])
 FUNCTIONS["combinations"] = lambda x: x[0].combinations()
