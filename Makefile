@@ -6,7 +6,7 @@ SETUP := $(VENV)/.installed
 PEERS := $(VENV)/.peers
 CUDA := $(VENV)/.cuda
 STUB := opsmith/runtime/core/tensor_methods.pyi
-PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --maxprocesses
+PYTEST := $(BIN)/pytest -q $(if $(CORE),--core) -n auto --dist worksteal --maxprocesses
 
 .PHONY: demo gen test lint test-all test-slow test-peers test-cuda test-cuda-slow fuzz gpu-check bench clean
 

@@ -9,10 +9,18 @@ from tests.cuda import emulator
 def pytest_addoption(parser):
     devices = ("cpu", "gpu", "emulator")
     parser.addoption("--device", default="cpu", choices=devices, help="the default device of new tensors")
+    parser.addoption("--core", action="store_true", help="leave out the tests that are marked wide")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("core"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("wide")])
+        items[:] = [item for item in items if not item.get_closest_marker("wide")]
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of `make test`, and run by `make test-slow`")
+    config.addinivalue_line("markers", "wide: part of a sweep over the ops in ops/, which `--core` leaves out")
     config.addinivalue_line("markers", "simulator: `make test-cuda` also runs it in Numba's CUDA simulator")
     if config.getoption("device") == "emulator":
         emulator.install()

@@ -16,6 +16,7 @@ import yaml
 
 from opsmith import _C_ops
 from opsmith.digests import spec_names
+from opsmith.generated import definitions
 from opsmith.runtime.dtypes import FLOATS, DType, as_dtype
 from opsmith.runtime.ops.definition import OpDefinition, Output
 from opsmith.runtime.ops.library import BUILT_IN, libraries
@@ -60,6 +61,10 @@ class Subject:
     @property
     def name(self) -> str:
         return self.op.name
+
+    @property
+    def is_core(self) -> bool:
+        return hasattr(definitions, self.name)
 
     @property
     def binding(self) -> Callable[..., Any]:
@@ -155,6 +160,9 @@ def for_each_op(where: Callable[[Subject], Any] = lambda subject: True) -> Calla
     def decorate(test: Any) -> Any:
         name = test.__name__.removeprefix("test_")
         chosen = [subject for subject in SUBJECTS if name not in subject.record.skip and where(subject)]
-        return pytest.mark.parametrize("subject", chosen, ids=[f"{s.family}-{s.name}" for s in chosen])(test)
+        cases = [
+            pytest.param(s, id=f"{s.family}-{s.name}", marks=() if s.is_core else pytest.mark.wide) for s in chosen
+        ]
+        return pytest.mark.parametrize("subject", cases)(test)
 
     return decorate

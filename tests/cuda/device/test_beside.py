@@ -126,6 +126,7 @@ def accepted_arguments(function, tracked):
     raise AssertionError("add arguments for this function to USUAL")
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_stays_with_its_tensors(name):
     function, tracked = FUNCTIONS[name], not name.endswith("_") and name != "nextafter"
