@@ -6,7 +6,7 @@ import collections
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from opsmith import nn, tensor
 from opsmith.runtime.core.mode import no_grad
@@ -138,7 +138,8 @@ def _zeros(size: InputSize, dtypes: DTypeLike | Sequence[DTypeLike] | None) -> T
     if isinstance(size, InputSpec):
         return _zeros(size.shape, dtypes or size.dtype)
     items = [size] if isinstance(size, int) else list(size)
-    kinds: list[Any] = list(dtypes) if isinstance(dtypes, (list, tuple)) else [dtypes] * max(len(items), 1)
+    given = list(dtypes) if isinstance(dtypes, (list, tuple)) else [dtypes] * max(len(items), 1)
+    kinds = cast("list[DTypeLike | None]", given)
     if all(item is None or isinstance(item, int) for item in items):
         return tensor.zeros([item if isinstance(item, int) and item != -1 else 1 for item in items], kinds[0])
     if len(kinds) != len(items):

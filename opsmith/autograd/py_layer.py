@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from opsmith import _C_ops
 from opsmith.runtime.autograd.node import GradNode, any_tracked
@@ -17,6 +17,18 @@ from opsmith.runtime.tensor import Tensor, TensorBase
 if TYPE_CHECKING:
     from opsmith.runtime.ir.core import Value
     from opsmith.runtime.ir.spec_op import SpecOp
+
+    T = TypeVar("T")
+
+    class Definition(Protocol):
+        """A subclass of `PyLayer`."""
+
+        __name__: str
+        forward: Callable[..., object]
+        backward: Callable[..., object]
+
+    class _Call(Protocol):
+        def __call__(self, function: Callable[..., T], /, *args: object, **kwargs: object) -> T: ...
 
 
 class PyLayerContext:
@@ -35,7 +47,7 @@ class PyLayerContext:
         return tuple(self._saved)
 
     @property
-    def saved_tensors(self) -> tuple[Any, ...]:
+    def saved_tensors(self) -> tuple[Tensor | None, ...]:
         return self.saved_tensor()
 
     def mark_not_inplace(self, *args: Tensor) -> None:
@@ -65,12 +77,12 @@ class PyLayer:
 
 
 def run(
-    layer: Any,
-    call: Callable[..., Any],
+    layer: Definition,
+    call: _Call,
     is_input: Callable[[object], bool],
     args: Sequence[object],
     kwargs: Mapping[str, object],
-) -> Any:
+) -> object:
     """`to_static` has its own ways to call the user's code, and to tell tensors from the numbers that it traces."""
     context, inputs = call(PyLayerContext), [value for value in (*args, *kwargs.values()) if is_input(value)]
     with no_grad():
@@ -80,7 +92,7 @@ def run(
     items = list(result) if isinstance(result, (list, tuple)) else [result]
     if any(isinstance(item, (list, tuple, dict)) for item in items):
         raise TypeError(f"{layer.__name__}.forward must return a tensor or a flat tuple or list")
-    made = [item for item in items if is_input(item)]
+    made = [cast(Tensor, item) for item in items if is_input(item)]
     if in_dynamic_mode():
         # Outputs are new objects on memory that no input has, so that giving them a history disturbs no other.
         taken = {tensor._storage for tensor in flatten(inputs)}
@@ -100,14 +112,16 @@ def holds_tensors(value: object) -> bool:
     return all(isinstance(item, TensorBase) for item in items)
 
 
-def _with_outputs(saved: Sequence[Any], inputs: list[Any], made: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+def _with_outputs(
+    saved: Sequence[object], inputs: Sequence[object], made: Sequence[Tensor], outputs: Sequence[TensorBase]
+) -> list[object]:
     """A saved result stands for the output, so that a gradient of the second order can follow it."""
     given = set(map(id, flatten(inputs)))
     returned = {id(old): new for old, new in zip(made, outputs, strict=True) if id(old) not in given}
     return [returned.get(id(value), value) for value in saved]
 
 
-def _input_grads(name: str, result: object, sizes: Sequence[int | None]) -> list[Any]:
+def _input_grads(name: str, result: object, sizes: Sequence[int | None]) -> list[TensorBase | None]:
     found = list(result) if isinstance(result, (list, tuple)) else [result]
     if len(found) == len(sizes):
         found = flatten_like(found, sizes)
@@ -117,11 +131,11 @@ def _input_grads(name: str, result: object, sizes: Sequence[int | None]) -> list
             f"{name}.backward must return a Tensor or None for each of the {count} tensors "
             f"that forward took, got {', '.join(type(grad).__name__ for grad in found)}"
         )
-    return found
+    return cast("list[TensorBase | None]", found)
 
 
 def _append(
-    layer: Any, call: Callable[..., Any], context: PyLayerContext, inputs: list[Any], made: list[Tensor]
+    layer: Definition, call: _Call, context: PyLayerContext, inputs: Sequence[object], made: list[Tensor]
 ) -> list[Tensor]:
     """In a program `forward` has left ordinary ops, which one more joins to the inputs by the stated gradient."""
     from opsmith.runtime.ir.gradients.stated import StatedGradient
@@ -129,7 +143,7 @@ def _append(
     def build(outputs: list[Value], grads: list[Value]) -> list[Value | None]:
         context._saved = _with_outputs(context._saved, inputs, made, outputs)
         result = call(layer.backward, context, *[grad.clone() for grad in grads])
-        return _input_grads(layer.__name__, result, lengths(inputs))
+        return cast("list[Value | None]", _input_grads(layer.__name__, result, lengths(inputs)))
 
     gradient = StatedGradient(list(map(adopt, made)), build)
     outputs = _C_ops.pylayer(made, [*flatten(inputs), *gradient.reads])
@@ -144,7 +158,12 @@ class _Node(GradNode):
     __slots__ = ("context", "layer", "sizes")
 
     def __init__(
-        self, layer: Any, context: PyLayerContext, inputs: list[Any], made: list[Tensor], outputs: list[Tensor]
+        self,
+        layer: Definition,
+        context: PyLayerContext,
+        inputs: Sequence[object],
+        made: list[Tensor],
+        outputs: list[Tensor],
     ) -> None:
         self.layer, self.context, self.sizes = layer, context, lengths(inputs)
         constants = set(map(id, context._constants))

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+_Setting = int | float | str
+
 
 class _Flag(NamedTuple):
-    read: Callable[[], Any]
-    write: Callable[[Any], None]
+    read: Callable[[], _Setting]
+    write: Callable[[_Setting], None]
 
 
 # These are only remembered. They choose how Paddle manages memory, which of its executors and libraries computes, and
 # what it logs. Results here repeat whatever the flags for determinism say.
-_DEFAULTS: dict[str, int | float | str] = {
+_DEFAULTS: dict[str, _Setting] = {
     "allocator_strategy": "auto_growth",
     "benchmark": False,
     "call_stack_level": 1,
@@ -51,10 +53,10 @@ _stored = _FIXED | {f"FLAGS_{name}": value for name, value in _DEFAULTS.items()}
 def _flags() -> dict[str, _Flag]:
     from opsmith.amp.debugging import checker, statistics
 
-    def check(enable: int) -> None:
+    def check(enable: _Setting) -> None:
         checker.enable_tensor_checker(checker.TensorCheckerConfig(bool(enable)))
 
-    def count(enable: int) -> None:
+    def count(enable: _Setting) -> None:
         statistics.set_counting(bool(enable))
 
     def stored(name: str) -> _Flag:

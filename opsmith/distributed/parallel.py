@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from opsmith.distributed.job import require_no_group
@@ -52,7 +52,7 @@ class DataParallel(Layer):
         if world.size > 1:
             self._own_reducer.start()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Mapping[str, object]) -> None:
         vars(self).update(state)
         if self._own_reducer is None:  # a deep copy, which one rank may make alone
             self._options = self._options._replace(label=f"a copy of {self._options.label}")

@@ -6,7 +6,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Literal, Protocol, TypeVar, overload
+from typing import Any, Literal, Protocol, TypeVar, cast, overload
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from opsmith.nn.layer.layers import Layer
 from opsmith.runtime import dtypes
 from opsmith.runtime.core.caching import remember
 from opsmith.runtime.core.gradient_lock import gradient_lock
-from opsmith.runtime.core.meta import Meta, shapes_agree
+from opsmith.runtime.core.meta import Layout, Meta, shapes_agree
 from opsmith.runtime.core.mode import in_dynamic_mode, mode, no_grad
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.ir.core import Program, Value
@@ -32,7 +32,7 @@ from opsmith.static.input_spec import InputSpec
 L = TypeVar("L", bound=Layer)
 
 _MAX_SIGNATURES, _MAX_TRACES_EACH = 64, 8
-_Quick = tuple[Any, ...]  # the key of a flat call, which ends with each tensor's layout and whether it is tracked
+_Quick = tuple[object, ...]  # the key of a flat call, which ends with each tensor's layout and whether it is tracked
 _FIRST_LAYOUT = 5
 _enabled = True
 
@@ -186,7 +186,7 @@ class StaticFunction:
     def _fixed_sizes(self, quick: _Quick) -> Hashable:
         key = list(quick)
         for at, spec in zip(range(_FIRST_LAYOUT, len(key)), self._specs or (), strict=False):
-            layout, tracked = key[at]
+            layout, tracked = cast("tuple[Layout, bool]", key[at])
             sizes = [size for size, declared in zip(layout.shape, spec.meta.shape, strict=False) if declared != -1]
             key[at] = tracked, layout.dtype, layout.backend, len(layout.shape), *sizes
         return tuple(key)

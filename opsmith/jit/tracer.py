@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from opsmith.jit.conversion import Recording
 from opsmith.jit.conversion.errors import refusal
@@ -25,7 +25,7 @@ from opsmith.runtime.ir.gradients.backward import append_gradients
 from opsmith.runtime.ir.gradients.history import inputs_of, outputs_of
 from opsmith.runtime.ir.gradients.presence import Flags, any_of, either
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.tensor import ZEROED, Tensor, as_gradient_of
+from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase, as_gradient_of
 
 
 class Tracer(builder.Builder):
@@ -113,15 +113,15 @@ class Tracer(builder.Builder):
                 fed = self._feed_gradient(tensor)
                 fed._scaling, tensor._grad = self._fed(scaling_of(tensor._grad)), fed
 
-    def _feed_gradient(self, tensor: Tensor) -> Any:
+    def _feed_gradient(self, tensor: Tensor) -> TensorBase:
         name, grad = f"grad_{len(self.grad_feeds)}", tensor._grad
         if grad._rows is None:
             self.grad_feeds[tensor] = [builder.feed(name, grad.meta)]
             return self.grad_feeds[tensor][0]
-        indices: Any = builder.feed(f"{name}_indices", Meta([-1], "int64"))
-        values: Any = builder.feed(name, Meta([-1, *grad.shape[1:]], grad.dtype))
+        indices = builder.feed(f"{name}_indices", Meta([-1], "int64"))
+        values = builder.feed(name, Meta([-1, *grad.shape[1:]], grad.dtype))
         self.grad_feeds[tensor] = [indices, values]
-        return Rows(indices, values, grad.shape[0]).as_tensor()
+        return Rows(cast(Tensor, indices), cast(Tensor, values), grad.shape[0]).as_tensor()
 
     def _fed(self, scaling: Scaled | Unscaled | None) -> Scaled | Unscaled | None:
         if not isinstance(scaling, Scaled):
@@ -201,7 +201,8 @@ class Tracer(builder.Builder):
             if (tensor := self.outer.get(value)) is None:
                 with no_grad():
                     old = self._leaf_grads.get(value)
-                    self._leaf_grads[value] = grad._map_values(roles.copy) if old is None else add_gradients(old, grad)
+                    total = grad._map_values(roles.copy) if old is None else add_gradients(old, grad)
+                    self._leaf_grads[value] = cast(Value, total)
                 continue
             if not tensor.is_leaf or tensor._hooks:
                 why = "has a hook" if tensor._hooks else "was computed outside"

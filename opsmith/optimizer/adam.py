@@ -129,7 +129,7 @@ class AdamW(Adam):
         super().__init__(*shared, amsgrad=amsgrad, name=name)
         if use_lowprecision_moment:
             raise NotImplementedError("AdamW: use_lowprecision_moment is not supported; moments are float32")
-        self._weight_decay = self._option("weight_decay", weight_decay)
+        self._weight_decay: float = self._option("weight_decay", weight_decay)
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
 
     def _decay_of(self, param: Any) -> Any:

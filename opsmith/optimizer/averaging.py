@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from opsmith import _C_ops
 from opsmith.optimizer.argument_types import Parameters
@@ -17,6 +17,7 @@ from opsmith.utils.hyperparameters import require_count, require_float
 
 if TYPE_CHECKING:
     from opsmith.runtime.ir.execution.executor import Executor
+    from opsmith.runtime.ir.spec_op import SpecOp
 
 
 class LookAhead(Optimizer):
@@ -54,7 +55,7 @@ class LookAhead(Optimizer):
             self.inner_optimizer.step()
         super().step()
 
-    def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Any]:
+    def apply_gradients(self, params_grads: Iterable[Pair]) -> list[SpecOp]:
         pairs = list(params_grads)
         return self.inner_optimizer.apply_gradients(pairs) + super().apply_gradients(pairs)
 
@@ -64,7 +65,7 @@ class LookAhead(Optimizer):
         startup_program: Program | None = None,
         parameters: Iterable[Tensor] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
-    ) -> tuple[list[Any], list[Pair]]:
+    ) -> tuple[list[SpecOp], list[Pair]]:
         if isinstance(loss, Value):
             return super().minimize(loss, startup_program, parameters, no_grad_set)
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
@@ -121,7 +122,7 @@ class ModelAverage(Optimizer):
         present, earlier, updates = counts
         _C_ops.average_accumulates_(param, first, second, third, present, earlier, updates, *windows)
 
-    def minimize(self, loss: TensorBase, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def minimize(self, loss: TensorBase, *args: object, **kwargs: object) -> None:  # type: ignore[override]
         """`step` in eager mode. A program has the ops already."""
         if not self._is_built:
             self.step()

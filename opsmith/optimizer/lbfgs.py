@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn
+from typing import Literal, NoReturn
 
 from opsmith import tensor
 from opsmith.nn.utils.parameters import parameters_to_vector, vector_to_parameters
@@ -132,14 +132,14 @@ class LBFGS(Optimizer):
             direction = direction + s * (weights.pop() - y.dot(direction) * ro)
         return direction
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, dict[str, object]]:
         return {"state": dict(vars(self._state))}
 
-    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+    def set_state_dict(self, state_dict: Mapping[str, Mapping[str, object]]) -> None:
         known, given = vars(_State()), state_dict.get("state", {})
         if missing := sorted(known.keys() - given.keys()):
             raise ValueError(f"LBFGS: the state dict lacks {', '.join(missing)}")
-        state, size = _State(**{key: given[key] for key in known}), sum(x.size for x in self._trained())
+        state, size = _State(**{key: given[key] for key in known}), sum(x.size for x in self._trained())  # type: ignore[arg-type]
         if state.d is not None and state.d.size != size:
             raise ValueError(f"LBFGS: the state is for {state.d.size} elements, and the parameters have {size}")
         self._state = state

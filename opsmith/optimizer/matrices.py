@@ -30,7 +30,7 @@ class _DecoupledDecay(Optimizer):
         name: str | None,
     ) -> None:
         super().__init__(learning_rate, parameters, None, grad_clip, name)
-        self._weight_decay = self._option("weight_decay", weight_decay)
+        self._weight_decay: float = self._option("weight_decay", weight_decay)
         self._multi_precision = multi_precision
 
     def _decay_of(self, param: Tensor) -> object:

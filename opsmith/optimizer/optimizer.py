@@ -32,6 +32,7 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Block, Program, Value
 from opsmith.runtime.ir.gradients.presence import skip_unless
 from opsmith.runtime.ir.spec_op import SpecOp
+from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.tensor import ZEROED, Tensor, TensorBase
 from opsmith.utils.hyperparameters import number_in, require_range
 
@@ -71,8 +72,8 @@ class Optimizer(PaddleHooks):
         self._name = name or type(self).__name__.lower()
         self._multi_precision = False
         self._accumulators: dict[str, dict[Any, Any]] = {}
-        self._master_weights: dict[Any, Any] = {}
-        self._owners: dict[Any, Any] = {}  # the parameter of each master weight
+        self._master_weights: dict[Tensor, Tensor] = {}
+        self._owners: dict[TensorBase, Tensor] = {}  # the parameter of each master weight
         self._started: dict[Any, None] = {}
         self._group: Mapping[str, Any] = {}
         self._param_groups = [] if parameters is None else as_groups(parameters)
@@ -117,7 +118,7 @@ class Optimizer(PaddleHooks):
         checked = self._checked(name, value)
         return value if isinstance(value, TensorBase) else checked
 
-    def _checked(self, name: str, value: Any) -> Any:
+    def _checked(self, name: str, value: object) -> object:
         if name not in self._checks or isinstance(value, Value):  # the op takes that as an operand, or refuses it
             return value
         if isinstance(value, Tensor):
@@ -129,8 +130,8 @@ class Optimizer(PaddleHooks):
     def _add_accumulator(
         self,
         name: str,
-        param: Any,
-        dtype: Any = None,
+        param: Tensor,
+        dtype: DTypeLike | None = None,
         fill_value: float = 0.0,
         shape: Sequence[int] | None = None,
         type: object = None,
@@ -152,7 +153,7 @@ class Optimizer(PaddleHooks):
             )
         return table[param]
 
-    def _create_master_weight(self, param: Any) -> Any:
+    def _create_master_weight(self, param: Tensor) -> Tensor:
         """The float32 copy of a half-precision parameter, which is made at the first call."""
         if param not in self._master_weights:
             name, initial = f"{param.name}_master", functools.partial(_C_ops.cast, param, "float32")
@@ -300,7 +301,7 @@ class Optimizer(PaddleHooks):
         pairs = [(p, _gradient_of(p)) for p in parameters if p._tracked and p.name not in blocked]
         return [pair for pair in pairs if pair[1] is not None]
 
-    def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Any]:
+    def apply_gradients(self, params_grads: Iterable[Pair]) -> list[SpecOp]:
         """Update the parameters with these gradients, and return the ops that this added to a program."""
         program = builder.default_main_program()
         start = len(program.global_block()._ops)
@@ -323,7 +324,7 @@ class Optimizer(PaddleHooks):
         startup_program: Program | None = None,
         parameters: Iterable[Tensor] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
-    ) -> tuple[list[Any], list[Pair]]:
+    ) -> tuple[list[SpecOp], list[Pair]]:
         """`backward` and then `apply_gradients`. Returns the results of the second and of the first."""
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
         in_program = isinstance(loss, Value)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from opsmith.runtime.tensor import TensorBase
+
+V = TypeVar("V")
 
 
-class ByParameter(dict[Any, Any]):
+class ByParameter(dict["TensorBase", V]):
     """Its keys are parameters. Optimizers that were written for Paddle may look one up by its name."""
 
-    _by_name: dict[str, Any] | None = None
+    _by_name: dict[str, TensorBase] | None = None
 
-    def _named(self, name: object) -> Any:
+    def _named(self, name: object) -> TensorBase | None:
         if not isinstance(name, str):
             return None
         param = (self._by_name or {}).get(name)
@@ -21,7 +26,7 @@ class ByParameter(dict[Any, Any]):
                 raise ValueError("two parameters have the same name, so the optimizer cannot look one up by it")
         return self._by_name.get(name)  # type: ignore[union-attr]
 
-    def __missing__(self, name: object) -> Any:
+    def __missing__(self, name: object) -> V:
         param = self._named(name)
         if param is None:
             raise KeyError(name)

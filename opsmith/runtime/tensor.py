@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from opsmith.runtime.autograd.node import GradNode
     from opsmith.runtime.autograd.scaling import Scaled, Unscaled
     from opsmith.runtime.autograd.selected_rows import Rows
+    from opsmith.runtime.ops.argument_types import Array
 
 
 class _Zeroed:
@@ -35,7 +36,7 @@ class _Zeroed:
 
 ZEROED: Any = _Zeroed()
 # The arguments of `numpy.array2string` that `set_printoptions` has chosen.
-print_options: dict[str, Any] = {}
+print_options: dict[str, object] = {}
 
 
 class _AutogradCalls:
@@ -142,16 +143,15 @@ class TensorBase(TensorMethods):
     def is_dense(self) -> bool:
         return self._rows is None
 
-    def to_dense(self: Any) -> Tensor:
+    def to_dense(self) -> Tensor:
         """The whole of a tensor that is stored as rows. Any other is returned as it is."""
         rows = self._rows
-        dense: Tensor = self if rows is None else roles.rows_to_dense(rows.indices, rows.values, rows.height)
-        return dense
+        return cast("Tensor", self) if rows is None else roles.rows_to_dense(rows.indices, rows.values, rows.height)
 
-    def _map_values(self: Any, function: Callable[[Any], Any]) -> Any:
+    def _map_values(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """The result of an elementwise function that keeps zeros, stored as this tensor is."""
         rows = self._rows
-        return function(self) if rows is None else rows.with_values(function(rows.values)).as_tensor()
+        return function(cast("Tensor", self)) if rows is None else rows.with_values(function(rows.values)).as_tensor()
 
     def __len__(self) -> int:
         if not self.ndim or self.meta.shape[0] < 0:
@@ -316,7 +316,7 @@ class Tensor(TensorBase):
     def element_size(self) -> int:
         return self.dtype.itemsize
 
-    def numpy(self, set_to_1d: bool = False, /) -> np.ndarray[Any, Any]:
+    def numpy(self, set_to_1d: bool = False, /) -> Array:
         """A copy of the elements. On the CPU, `numpy.asarray(tensor)` shares them instead.
 
         Paddle no longer heeds `set_to_1d`.
@@ -406,7 +406,7 @@ class Tensor(TensorBase):
 
     def __repr__(self) -> str:
         values = self._host().astype(self.dtype.compute.numpy, copy=False)
-        text = np.array2string(values, separator=", ", prefix=" " * 7, **print_options)
+        text = np.array2string(values, separator=", ", prefix=" " * 7, **print_options)  # type: ignore[arg-type]
         facts = f"shape={self.shape}, dtype={self.dtype}, place={self.place!r}, stop_gradient={self.stop_gradient}"
         return f"{type(self).__name__}({facts},\n       {text})"
 

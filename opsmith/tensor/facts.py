@@ -146,7 +146,7 @@ def set_printoptions(
 
 
 def _scientific(value: float) -> str:
-    return np.format_float_scientific(value, print_options.get("precision", 8), unique=False)
+    return np.format_float_scientific(value, print_options.get("precision", 8), unique=False)  # type: ignore[arg-type]
 
 
 @method

@@ -48,7 +48,7 @@ def sum(
 ) -> Tensor:
     """The sum. Bools and integers give int64 unless `dtype` is given."""
     refuse_out("sum", out)
-    if dtype is True or dtype is False:  # PyTorch's order
+    if dtype is True or dtype is False:  # type: ignore[comparison-overlap]  # PyTorch's order
         dtype, keepdim = None if keepdim is False else keepdim, dtype
     if mode.amp is not None and dtype is None and _is_widened_by_amp(definitions.sum, x):
         with casting(None):

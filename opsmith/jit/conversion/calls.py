@@ -11,7 +11,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(callee, types.MethodType) and callee.__func__ is vars(py_layer.PyLayer)["apply"].__func__:
         for name in ("forward", "backward"):
             trace.guard_attribute(callee.__self__, name)
-        return py_layer.run(callee.__self__, call, _holds_tensors, args, kwargs)
+        return py_layer.run(cast("py_layer.Definition", callee.__self__), call, _holds_tensors, args, kwargs)
     if hasattr(type(callee), "cache_clear") and is_users(callee.__wrapped__):
         return _call_cached(callee, trace, args, kwargs)
     if (inner := _stands_for(callee)) is not None:

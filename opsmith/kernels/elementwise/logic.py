@@ -172,12 +172,12 @@ def bitwise_right_shift(ctx: Context, x: Buffer, y: Buffer, is_arithmetic: bool,
 
 
 @elementwise(dtypes=INTEGERS)
-def _shift_keeping_sign(x: int, y: int) -> Any:
+def _shift_keeping_sign(x: int, y: int) -> np.int64:
     return np.int64(x) >> (np.int64(y) if 0 <= y < 64 else 63)
 
 
 @elementwise(dtypes=INTEGERS)
-def _shift_in_zeros(x: int, y: int, width: int) -> Any:
+def _shift_in_zeros(x: int, y: int, width: int) -> np.int64 | int:
     return (np.int64(x) >> np.int64(y)) & ~(-2 << (width - 1 - np.int64(y))) if 0 <= y < width else 0
 
 

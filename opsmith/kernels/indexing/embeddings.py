@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from opsmith.kernels.indexing.gathering import EmbeddingInferMeta
 from opsmith.kernels.indexing.take_put import Selection, take
-from opsmith.kernels.meta import Ops
+from opsmith.kernels.meta import Integers, Ops
 from opsmith.runtime import Buffer, Context, Meta, Rows, composite, infer_meta, kernel, lowering, prange
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def c_embedding(ctx: Context, weight: Buffer, x: Buffer, start_index: int, vocab
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)
-def _locate_in_part(ids: Any, start: int, count: int, total: int, rows: Any) -> None:
+def _locate_in_part(ids: Integers, start: int, count: int, total: int, rows: Integers) -> None:
     for i in prange(len(ids)):
         position = ids[i]
         if total >= 0 and not 0 <= position < total:

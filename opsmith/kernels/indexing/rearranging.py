@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opsmith.kernels.indexing.take_put import Selection, select, take, take_grad
 from opsmith.kernels.reduction.sums import sum_to
@@ -25,6 +25,10 @@ from opsmith.runtime import (
     normalize_axis,
     prange,
 )
+
+if TYPE_CHECKING:
+    from opsmith.kernels.meta import Ops
+    from opsmith.runtime.tensor import Tensor
 
 Ints = tuple[int, ...]
 _PAD_MODES = ("constant", "reflect", "replicate", "circular")
@@ -67,7 +71,7 @@ def roll(ctx: Context, x: Buffer, shifts: Ints, axis: Ints, out: Buffer) -> None
 
 
 @composite
-def roll_grad(ops: Any, out_grad: Any, shifts: Any, axis: Ints) -> Any:
+def roll_grad(ops: Ops, out_grad: Tensor, shifts: list[int | Tensor] | Ints | Tensor, axis: Ints) -> object:
     return ops.roll(out_grad, [-shift for shift in shifts] if isinstance(shifts, (list, tuple)) else -shifts, axis)
 
 

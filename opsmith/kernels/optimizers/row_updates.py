@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 from opsmith.kernels.meta import Ops
 from opsmith.runtime import Rows, composite
@@ -86,12 +86,12 @@ def rmsprop_rows(
     return state
 
 
-def _adam(ops: Ops, op: Update, param: Tensor, grad: Rows, rate: Tensor, *arguments: Any) -> Results:
+def _adam(ops: Ops, op: Update, param: Tensor, grad: Rows, rate: Tensor, *arguments: object) -> Results:
     """Adam and AdamW differ only in the options that come before `lazy_mode`."""
-    first, second, largest, power1, power2, master, skip, *options = arguments
-    *rule, lazy_mode, min_rows, multi_precision, keeps_powers, amsgrad = options
+    first, second, largest, power1, power2, master, skip = cast("Sequence[State]", arguments[:7])
+    *rule, lazy_mode, min_rows, multi_precision, keeps_powers, amsgrad = arguments[7:]
 
-    def stepping(keeps_powers: bool) -> Update:
+    def stepping(keeps_powers: object) -> Update:
         def update(grad: Tensor, param: Tensor, first: Tensor, second: Tensor, largest: State, master: State) -> None:
             tensors = param, grad, rate, first, second, largest, power1, power2, master, skip
             op(*tensors, *rule, lazy_mode, min_rows, multi_precision, keeps_powers, amsgrad)
@@ -107,10 +107,10 @@ def _adam(ops: Ops, op: Update, param: Tensor, grad: Rows, rate: Tensor, *argume
 
 
 @composite
-def adam_rows(ops: Ops, *arguments: Any) -> Results:
-    return _adam(ops, ops.adam_, *arguments)
+def adam_rows(ops: Ops, param: Tensor, grad: Rows, rate: Tensor, *arguments: object) -> Results:
+    return _adam(ops, ops.adam_, param, grad, rate, *arguments)
 
 
 @composite
-def adamw_rows(ops: Ops, *arguments: Any) -> Results:
-    return _adam(ops, ops.adamw_, *arguments)
+def adamw_rows(ops: Ops, param: Tensor, grad: Rows, rate: Tensor, *arguments: object) -> Results:
+    return _adam(ops, ops.adamw_, param, grad, rate, *arguments)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from opsmith.kernels.indexing.take_put import Selection, put, take, take_grad
-from opsmith.kernels.meta import Array, Ops
+from opsmith.kernels.meta import Array, Floats, Integers, Ops
 from opsmith.kernels.sorting.ops import rank
 from opsmith.runtime import (
     Buffer,
@@ -45,7 +45,7 @@ def _select(ctx: Context, indices: Buffer, whole: Buffer) -> Selection:
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)
-def _checked_indices(indices: Any, height: int, checked: Any) -> None:
+def _checked_indices(indices: Integers, height: int, checked: Integers) -> None:
     for i in prange(len(indices)):
         row = indices[i]
         if not -1 <= row < height:
@@ -93,7 +93,7 @@ def merge_rows(ctx: Context, indices: Buffer, values: Buffer, merged_indices: Bu
 
 
 @kernel(backend="any", check_bounds=False, check_races=False)
-def _sum_runs(ordered: Any, order: Any, values: Any, indices: Any, sums: Any) -> None:
+def _sum_runs(ordered: Integers, order: Integers, values: Floats, indices: Integers, sums: Floats) -> None:
     """The sort is stable, so a row's values add up in the order in which they came."""
     count, width = values.shape
     for i in prange(len(indices)):

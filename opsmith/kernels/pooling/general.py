@@ -162,5 +162,5 @@ def _means(typing_context: Any, key: Any, job: Any) -> Any:
 
 
 @intrinsic
-def _maxima(typing_context: Any, key: Any, job: Any, places: Any, stride: Any) -> Any:
+def _maxima(typing_context: object, key: object, job: object, places: object, stride: object) -> object:
     return typed_routine(_write_maxima, [_Job], key, job, places, stride)

@@ -8,7 +8,7 @@ if it is of bytes the corners of 2 x 2 squares.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from opsmith.kernels.windows.geometry_cuda import unravel
 from opsmith.runtime import Buffer, Context, gpu, kernel, prange
 from opsmith.runtime.compiler.narrow_indices import index_arithmetic
 from opsmith.runtime.dtypes import INTEGERS, int64, uint8
+
+if TYPE_CHECKING:
+    from opsmith.kernels.meta import Floats, Integers
 
 Array = np.ndarray[Any, Any]
 Windows = Sequence[Array]  # for each axis, rows of starts, of stops, and of factors of the divisor
@@ -108,7 +111,16 @@ def _pick(image: Any, places: Any, out: Any) -> None:
 
 @index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
-def _gather(grad: Any, mask: Any, deep: Any, down: Any, across: Any, layers: int, kind: str, out: Any) -> None:
+def _gather(
+    grad: Floats,
+    mask: Integers,
+    deep: Integers | None,
+    down: Integers,
+    across: Integers,
+    layers: int,
+    kind: str,
+    out: Floats,
+) -> None:
     """Each pixel sums the gradients of the windows over it that chose it, in a fixed order."""
     for at in prange(out.size):
         item, y, x, lane = unravel(at, out.shape)
@@ -128,7 +140,9 @@ def _gather(grad: Any, mask: Any, deep: Any, down: Any, across: Any, layers: int
 
 @index_arithmetic
 @kernel(backend="cuda", check_bounds=False)
-def _add_strays(grad: Any, places: Any, deep: Any, down: Any, across: Any, height: int, out: Any) -> None:
+def _add_strays(
+    grad: Floats, places: Integers, deep: Integers | None, down: Integers, across: Integers, height: int, out: Floats
+) -> None:
     """Add what `_gather` misses: places outside their own window, as in a fractional pooling's mask."""
     width, lanes = out.shape[2], out.shape[3]
     pixels = out.shape[1] * width

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, cast
 
 from opsmith import _C_ops
 from opsmith.nn.argument_types import Padding
@@ -46,7 +46,7 @@ def read_padding(padding: Padding, data_format: str) -> tuple[tuple[int, ...], s
     return sides, "EXPLICIT"
 
 
-def sizes_per_axis(name: str, value: Any, axes: int) -> tuple[int | Tensor, ...]:
+def sizes_per_axis(name: str, value: object, axes: int) -> tuple[int | Tensor, ...]:
     """Like `per_axis`, where a tensor may hold the sizes, or any of them. Those that a program computes stay so."""
     if isinstance(value, Tensor):
         value = value.item() if value.size == 1 else value.tolist()
@@ -57,7 +57,7 @@ def sizes_per_axis(name: str, value: Any, axes: int) -> tuple[int | Tensor, ...]
         return per_axis(name, value, axes)
     known = [item.item() if isinstance(item, Tensor) else 1 if isinstance(item, TensorBase) else item for item in items]
     pairs = zip(items, per_axis(name, known, axes), strict=True)
-    return tuple(item if is_symbolic(item) else size for item, size in pairs)
+    return tuple(cast(Tensor, item) if is_symbolic(item) else size for item, size in pairs)
 
 
 def require_rank(function: str, x: Tensor, ndim: int, name: str = "x") -> None:

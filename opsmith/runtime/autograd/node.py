@@ -6,7 +6,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from opsmith.runtime.autograd.foreign_writes import Contents, count_writes, shared
 from opsmith.runtime.core.lists import SEQUENCES, flatten, flatten_like, lengths, regroup
@@ -19,20 +19,21 @@ from opsmith.runtime.tensor import Tensor, new_tensor
 
 T = TypeVar("T")
 _order = itertools.count(0, -1)
+_Unpack = Callable[..., Tensor]  # takes whatever its own pack hook gave
 # The functions that pack and unpack saved tensors, for each thread that is inside `saved_tensors_hooks`.
-packers: dict[int, tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]] = {}
+packers: dict[int, tuple[Callable[[Tensor], object], _Unpack]] = {}
 
 
 class _Packed(NamedTuple):
     """What a hook has made of a saved tensor, and where that tensor's own gradient goes."""
 
     handle: object
-    unpack: Callable[[Any], Tensor]
+    unpack: _Unpack
     layout: Layout
     edge: tuple[GradNode, int] | Tensor | int | None  # an int for an output of the node that holds this
 
 
-class _HoldsPacked(list[Any]):
+class _HoldsPacked(list[object]):
     __slots__ = ()
 
 
@@ -102,13 +103,14 @@ class GradNode:
             kept.append(value)
         return kept
 
-    def _keep_packed(self, values: Iterable[Any]) -> list[Any]:
+    def _keep_packed(self, values: Iterable[object]) -> list[object]:
         if (hooks := packers.get(threading.get_ident())) is None:
             return self._keep(values)
 
-        def packed(value: Any) -> Any:
-            if self.has_lists and value.__class__ in SEQUENCES and value and isinstance(value[0], Tensor):
-                return list(map(packed, value))
+        def packed(value: object) -> object:
+            items = cast("Sequence[object]", value)
+            if self.has_lists and value.__class__ in SEQUENCES and items and isinstance(items[0], Tensor):
+                return list(map(packed, items))
             if not isinstance(value, Tensor) or (value.size > 1 and not any(value._layout.strides)):
                 return self._keep([value])[0]  # one that stands for a shape has nothing to pack
             edge = (value._edge or value) if value._tracked else None
@@ -118,9 +120,9 @@ class GradNode:
 
         return _HoldsPacked(map(packed, values))
 
-    def _unpacked(self, value: Any, create_graph: bool) -> Any:
+    def _unpacked(self, value: object, create_graph: bool) -> object:
         if value.__class__ is list:
-            return [self._unpacked(item, create_graph) for item in value]
+            return [self._unpacked(item, create_graph) for item in cast("list[object]", value)]
         if not isinstance(value, _Packed):
             return self._reattach(value) if create_graph else value
         tensor, layout, edge = value.unpack(value.handle), value.layout, value.edge

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from opsmith.runtime.core.roles import roles
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase
+
+if TYPE_CHECKING:
+    from opsmith.runtime.ops.argument_types import Array, DTypeLike
 
 G = TypeVar("G", bound=TensorBase)
 _DENSE_SLOTS = ("_layout", "_storage", "_address")
@@ -124,12 +127,12 @@ class SelectedRows(Tensor):
         indices = self._require_rows().indices.numpy()
         return cast(list[int], indices[indices >= 0].tolist())
 
-    def numpy(self, *args: bool) -> np.ndarray[Any, Any]:
+    def numpy(self, *args: bool) -> Array:
         """The stored values, one for each of `rows()`. `to_dense()` gives the whole tensor."""
         rows = self._rows
         return super().numpy(*args) if rows is None else rows.values.numpy()[rows.indices.numpy() >= 0]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         array = super().__array__(dtype, copy)
         if self._rows is not None and not copy:
             array.flags.writeable = False  # a write would not reach the rows
@@ -148,7 +151,7 @@ class SelectedRows(Tensor):
         text = np.array2string(values, separator=", ", prefix=" " * 7)
         return f"SelectedRows({facts}, rows={np.array2string(rows, separator=', ')},\n       {text})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return self.detach().__reduce__() if self._rows is None else (SelectedRows, (self._rows,), {})
 
 
@@ -165,11 +168,11 @@ def has_rows(value: object) -> bool:
 
 def stored_parts(tensors: Iterable[G]) -> list[G]:
     """The tensors, with its indices and its values in place of each that is stored as rows."""
-    parts: list[Any] = []
+    parts: list[TensorBase] = []
     for tensor in tensors:
         rows = tensor._rows
         parts += (tensor,) if rows is None else (rows.indices, rows.values)
-    return parts
+    return cast("list[G]", parts)
 
 
 def add_gradients(a: G, b: G) -> G:

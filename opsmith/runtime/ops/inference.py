@@ -94,7 +94,7 @@ def _kernel_dtype(op: OpDefinition, kernel: Marked, function: Function, values: 
 
 
 def _with_complex(
-    op: OpDefinition, kernel: Marked, values: Mapping[str, Any], name: str, dtype: DType
+    op: OpDefinition, kernel: Marked, values: Mapping[str, object], name: str, dtype: DType
 ) -> tuple[str, DType]:
     """Where the op's dtype is real, no other argument may lose its imaginary part."""
     takes_complex = any(own.is_complex for own in kernel.dtypes) or getattr(kernel, "takes_any_dtype", False)

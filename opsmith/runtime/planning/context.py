@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
@@ -390,7 +390,11 @@ class Context:
         self._call_python(function, [self.contiguous(x)], [out])
 
     def _call_python(
-        self, function: Callable[..., object], inputs: Sequence[object], outputs: Sequence[Buffer | None], **fields: Any
+        self,
+        function: Callable[..., object],
+        inputs: Sequence[object],
+        outputs: Sequence[Buffer | None],
+        **fields: object,
     ) -> None:
         if any(turn.shared for turn in self._turns):
             raise ValueError("a loop whose turns are shared among threads cannot call Python")
@@ -464,12 +468,16 @@ def _buffers(values: Iterable[Any]) -> Iterator[Buffer]:
             yield value.buffer if isinstance(value, Pointer) else value
 
 
-def _as_pairs(value: Any) -> Any:
+@overload
+def _as_pairs(value: tuple[object, ...]) -> tuple[object, ...]: ...
+@overload
+def _as_pairs(value: object) -> object: ...
+def _as_pairs(value: object) -> object:
     """A kernel's arguments, with each complex buffer as real pairs."""
     if isinstance(value, (tuple, list)):
         return type(value)(map(_as_pairs, value)) if any(x.dtype.is_complex for x in _buffers(value)) else value
     if isinstance(value, Pointer):
-        return Pointer(_as_pairs(value.buffer))
+        return Pointer(cast(Buffer, _as_pairs(value.buffer)))
     return value.pairs() if isinstance(value, Buffer) and value.dtype.is_complex else value
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from opsmith.runtime.core.mode import in_dynamic_mode
 from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
@@ -13,7 +13,8 @@ from opsmith.runtime.ir import control
 from opsmith.runtime.ir.builder import appending_to
 from opsmith.runtime.tensor import Tensor, TensorBase
 
-Branch = Callable[[], Any]
+T = TypeVar("T")
+Branch = Callable[[], T]
 
 
 def cond(
@@ -50,7 +51,9 @@ def cond(
     return rebuild_nest(nesting, list(leaves.values()))
 
 
-def case(pred_fn_pairs: Sequence[tuple[Tensor, Branch]], default: Branch | None = None, name: str | None = None) -> Any:
+def case(
+    pred_fn_pairs: Sequence[tuple[Tensor, Branch[T]]], default: Branch[T] | None = None, name: str | None = None
+) -> T:
     """The result of the first function whose `pred` is true. If none is, that of `default`, or else of the last."""
     if not isinstance(pred_fn_pairs, (list, tuple)) or not pred_fn_pairs:
         raise TypeError(f"case: pred_fn_pairs must be a non-empty list, got {pred_fn_pairs!r}")
@@ -61,29 +64,30 @@ def case(pred_fn_pairs: Sequence[tuple[Tensor, Branch]], default: Branch | None 
     otherwise = pairs.pop()[1] if default is None else _callable(default, "case: default")
     for position, (pred, branch) in reversed(list(enumerate(pairs))):
         otherwise = functools.partial(cond, pred, branch, otherwise, None if position else name)
-    return otherwise()
+    return cast(T, otherwise())
 
 
 def switch_case(
     branch_index: Tensor,
-    branch_fns: Mapping[int, Branch] | Sequence[tuple[int, Branch]] | Sequence[Branch],
-    default: Branch | None = None,
+    branch_fns: Mapping[int, Branch[T]] | Sequence[tuple[int, Branch[T]]] | Sequence[Branch[T]],
+    default: Branch[T] | None = None,
     name: str | None = None,
-) -> Any:
+) -> T:
     """The result of the function that has this index. If none has, that of `default`, or else of the highest."""
     if not isinstance(branch_index, TensorBase) or branch_index.dtype.kind != "int":
         raise TypeError(f"switch_case: branch_index must be a tensor of integers, got {branch_index!r}")
     if not isinstance(branch_fns, (list, tuple, dict)) or not branch_fns:
         raise TypeError(f"switch_case: branch_fns must be a non-empty list or dict, got {branch_fns!r}")
-    pairs: list[Any] = list(branch_fns.items() if isinstance(branch_fns, dict) else branch_fns)
+    pairs: list[object] = list(branch_fns.items() if isinstance(branch_fns, dict) else branch_fns)
     if all(map(callable, pairs)):
         pairs = list(enumerate(pairs))
     for pair in pairs:
         if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], int) and callable(pair[1])):
             raise TypeError(f"switch_case: a branch must be a tuple of an int and a function, got {pair!r}")
-    branches, index = dict(pairs), branch_index.astype("int64")
+    keyed = cast("list[tuple[int, Branch[T]]]", pairs)
+    branches, index = dict(keyed), branch_index.astype("int64")
     if len(branches) != len(pairs):
-        raise ValueError(f"switch_case: an index is repeated in {[key for key, _ in pairs]}")
+        raise ValueError(f"switch_case: an index is repeated in {[key for key, _ in keyed]}")
     return case([(index == key, branches[key]) for key in sorted(branches)], default, name)
 
 

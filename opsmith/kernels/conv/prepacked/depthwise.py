@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from opsmith.kernels.gemm.prepacked.finish import Finish, finish, prefetch
-from opsmith.kernels.gemm.prepacked.kernel import Integers, Product, Steps, finish_at, list_rows, multiply_rows
-from opsmith.kernels.gemm.prepacked.lowering import Finishing, product_behind, stay_near
+from opsmith.kernels.gemm.prepacked.kernel import Ints, Product, Steps, finish_at, list_rows, multiply_rows
+from opsmith.kernels.gemm.prepacked.lowering import Finishing, PlannedProduct, product_behind, stay_near
 from opsmith.kernels.simd.routines import address_of, with_choice
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.windows.geometry import WindowAxis
@@ -26,8 +26,12 @@ from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.planning.kept import kept
 from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
+if TYPE_CHECKING:
+    from opsmith.kernels.meta import Array, Floats
+
 _MOST_TAPS = 49  # each is written out
-Sliding = tuple[Any, Any, Integers, Integers, Steps]  # a pixel of zeros, the weights, two axes and the epilogue
+# A pixel of zeros, the weights, two axes and the epilogue.
+Sliding: TypeAlias = "tuple[Floats, Floats, Ints, Ints, Steps]"
 
 
 class _Axis(NamedTuple):
@@ -77,7 +81,7 @@ def convolve(
         )
 
 
-def _plan_ring(ctx: Context, x: Buffer, down: WindowAxis) -> tuple[tuple[Product, int] | None, int]:
+def _plan_ring(ctx: Context, x: Buffer, down: WindowAxis) -> tuple[tuple[PlannedProduct, int] | None, int]:
     """The product that makes `x`, if that is better made a few lines at a time; and how many lines to hold."""
     ring, cache, size = 1 << (down.span - 1).bit_length(), second_level_cache_bytes(), x.dtype.itemsize
     repeated = (ctx.threads - 1) * (down.span - down.stride)  # lines that two threads both need
@@ -88,7 +92,7 @@ def _plan_ring(ctx: Context, x: Buffer, down: WindowAxis) -> tuple[tuple[Product
 
 
 @kernel(check_bounds=False, check_races=False)
-def depthwise(key: str, window: str, x: Any, images: int, image_stride: int, sliding: Sliding, out: Any) -> None:
+def depthwise(key: str, window: str, x: Floats, images: int, image_stride: int, sliding: Sliding, out: Floats) -> None:
     height = sliding[2][0]
     for line in prange(images * height):
         _convolve_line(key, window, address_of(x) + line // height * image_stride, -1, sliding, line, address_of(out))
@@ -103,9 +107,9 @@ def depthwise_of_product(
     ring: int,
     bands: int,
     sliding: Sliding,
-    out: Any,
+    out: Floats,
     *,
-    workspace: Any,
+    workspace: Array,
 ) -> None:
     """The image never exists whole. A task takes a band of lines, and keeps the last few that it has made in a ring."""
     (outputs, height, stride, dilation, before, line_bytes), width = sliding[2], sliding[3][1]
@@ -137,9 +141,9 @@ def _convolve_line(key: str, window: str, image: int, mask: int, sliding: Slidin
 @intrinsic
 def _slide(
     typing_context: object, key: object, window: object, to: object, line: object, down: object, across: object
-) -> tuple[object, Callable[..., Any]]:
+) -> object:
     records = Finish, _Line, _Axis, _Axis
-    return with_choice(_write_line, records, key, window, to, line, down, across)  # type: ignore[no-any-return]
+    return with_choice(_write_line, records, key, window, to, line, down, across)
 
 
 def _write_line(window: str, e: Emitter, tile: Tile, to: Finish, line: _Line, down: _Axis, across: _Axis) -> None:

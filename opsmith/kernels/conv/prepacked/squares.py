@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from opsmith.kernels.conv import kernels
 from opsmith.kernels.conv.winograd import POINTS, transformed
 from opsmith.kernels.gemm.prepacked.finish import LINE, Finish, finish
-from opsmith.kernels.gemm.prepacked.kernel import Integers, Steps, finish_at, multiply
+from opsmith.kernels.gemm.prepacked.kernel import Ints, Steps, finish_at, multiply
 from opsmith.kernels.gemm.prepacked.lowering import DEPTH, Finishing, pack, packed_shape, stay_near
 from opsmith.kernels.simd.routines import address_of, typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
@@ -22,6 +22,9 @@ from opsmith.runtime.compiler.intrinsics import intrinsic
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.planning.kept import kept
+
+if TYPE_CHECKING:
+    from opsmith.kernels.meta import Array, Floats, Integers
 
 _MOST_SQUARES = 64  # in a block; with `DEPTH` channels, their points still fit the workspace
 _FEW_SQUARES = 24  # in a block, beside filters that stay in the cache
@@ -99,17 +102,17 @@ def _transform_filters(ctx: Context, filters: Buffer, out: Buffer) -> None:
 @kernel(check_bounds=False, check_races=False)
 def by_squares(
     key: str,
-    x: Any,
-    zeros: Any,
-    image: Integers,
-    weights: Any,
-    offsets: Any,
-    run: Any,
+    x: Floats,
+    zeros: Floats,
+    image: Ints,
+    weights: Floats,
+    offsets: Integers,
+    run: Integers,
     steps: Steps,
-    sizes: Integers,
-    out: Any,
+    sizes: Ints,
+    out: Floats,
     *,
-    workspace: Any,
+    workspace: Array,
 ) -> None:
     """`weights` is [panels, 16, channels, pitch]. A task transforms a block of squares, for a bundle of panels."""
     squares, blocks, bundles, height, width, filters = sizes
@@ -136,17 +139,13 @@ def by_squares(
 
 
 @intrinsic
-def _transform_image(
-    typing_context: object, key: object, block: object, image: object
-) -> tuple[object, Callable[..., Any]]:
-    return typed_routine(_write_points, (_Squares, _Image), key, block, image)  # type: ignore[no-any-return]
+def _transform_image(typing_context: object, key: object, block: object, image: object) -> object:
+    return typed_routine(_write_points, (_Squares, _Image), key, block, image)
 
 
 @intrinsic
-def _transform_back(
-    typing_context: object, key: object, block: object, to: object
-) -> tuple[object, Callable[..., Any]]:
-    return typed_routine(_write_pixels, (_Squares, Finish), key, block, to)  # type: ignore[no-any-return]
+def _transform_back(typing_context: object, key: object, block: object, to: object) -> object:
+    return typed_routine(_write_pixels, (_Squares, Finish), key, block, to)
 
 
 def _corner(block: _Squares, square: Int) -> tuple[Int, Int, Int]:

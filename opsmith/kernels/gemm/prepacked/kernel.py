@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from opsmith.kernels.gemm.prepacked import tile
 from opsmith.kernels.gemm.prepacked.finish import Finish
@@ -12,23 +11,24 @@ from opsmith.runtime.compiler.intrinsics import intrinsic
 from opsmith.runtime.cpu.primitives import words
 from opsmith.runtime.plans.marks import kernel, prange
 
-Integers = tuple[int, ...]
+if TYPE_CHECKING:
+    from opsmith.kernels.meta import Array, Floats, Integers
+
+Ints = tuple[int, ...]
 # Pointers to the scales and shifts, the residual and the bounds; a flag for each; and the first two's row strides.
-Steps = tuple[Any, Any, Any, Integers]
+Steps = tuple[object, object, object, Ints]
 # A pointer to A; the grid of images, lines, pixels and groups that its rows lie on; each run's start and stop;
 # the weights as [groups, panels, depth, pitch]; the epilogue; and some sizes, with the runs that one pass takes.
-Product = tuple[Any, Integers, Any, Any, Steps, Integers]
+Product: TypeAlias = "tuple[object, Ints, Integers, Floats, Steps, Ints]"
 
 
 @intrinsic
-def multiply(
-    typing_context: object, key: object, to: object, a: object, b: object
-) -> tuple[object, Callable[..., Any]]:
+def multiply(typing_context: object, key: object, to: object, a: object, b: object) -> object:
     """The product that `tile` describes."""
-    return typed_routine(tile.multiply, (Finish, tile.Rows, tile.Panel), key, to, a, b)  # type: ignore[no-any-return]
+    return typed_routine(tile.multiply, (Finish, tile.Rows, tile.Panel), key, to, a, b)
 
 
-def finish_at(steps: Steps, out: int, stride: int, row: int, left: int, is_last: bool, accumulates: bool) -> Integers:
+def finish_at(steps: Steps, out: int, stride: int, row: int, left: int, is_last: bool, accumulates: bool) -> Ints:
     """The `Finish` of the block that starts `left` bytes into this row. Only the last pass applies the epilogue."""
     terms, residual, bounds, (has_terms, has_residual, has_bounds, row_bytes, residual_stride) = steps
     scale = address_of(terms) + left
@@ -74,7 +74,7 @@ def multiply_rows(key: str, product: Product, table: int, top: int, count: int, 
 
 
 @kernel(check_bounds=False, check_races=False)
-def packed_product(key: str, product: Product, rows: int, blocks: int, out: Any, *, workspace: Any) -> None:
+def packed_product(key: str, product: Product, rows: int, blocks: int, out: Floats, *, workspace: Array) -> None:
     """A task takes one panel for a block of rows."""
     panels = product[3].shape[0] * product[3].shape[1]
     for task in prange(blocks * panels):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opsmith.kernels.gemm.prepacked.kernel import Product, Steps, packed_product
+from opsmith.kernels.gemm.prepacked.kernel import Ints, Steps, packed_product
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.core.cores import second_level_cache_bytes
 from opsmith.runtime.planning.context import Context
@@ -20,6 +20,7 @@ from opsmith.runtime.plans.plan import Call
 
 DEPTH = 768  # rows of a panel in one pass; they stay in the second-level cache beside those that are being fetched
 _FEW_ROWS, _MANY_ROWS = 48, 256  # in a block, beside weights that stay in that cache and weights that do not
+PlannedProduct = tuple[object, Ints, Buffer, Buffer, Steps, Ints]  # what a kernel gets as a `Product`
 
 
 class Finishing(NamedTuple):
@@ -89,7 +90,7 @@ def multiply(ctx: Context, a: Buffer, weights: Buffer, finishing: Finishing, out
     ctx._steps[-1] = [replace(launch, is_pure=True) for launch in ctx._steps[-1] if isinstance(launch, Call)]
 
 
-def product_behind(ctx: Context, x: Buffer) -> tuple[Product, int] | None:
+def product_behind(ctx: Context, x: Buffer) -> tuple[PlannedProduct, int] | None:
     """The product and its work, if the last launch planned is one that fills the contiguous `x`, for one reader.
 
     That reader may compute it by itself, in pieces. The fuser then drops the launch.

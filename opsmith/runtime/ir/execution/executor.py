@@ -165,7 +165,7 @@ def _prepare(program: Program, wanted: Sequence[Any], scope: Scope, place: str, 
     )
 
 
-def find_value(caller: str, program: Program, item: Any) -> Value:
+def find_value(caller: str, program: Program, item: object) -> Value:
     """The program's own value for a name, a tensor that it holds, or a value of it or of its original."""
     if isinstance(item, str):
         named = [value for op in program.global_block().ops for value in op.results() if value._name == item]
@@ -175,7 +175,7 @@ def find_value(caller: str, program: Program, item: Any) -> Value:
             raise ValueError(f"{caller}: the program has no value called {item!r}")
         item = named[-1]
         if item.block is program.global_block():
-            return item  # type: ignore[no-any-return]
+            return item
     if isinstance(item, Tensor) and item in program._imports:
         return program._imports[item]
     if not isinstance(item, Value):

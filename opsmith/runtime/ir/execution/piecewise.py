@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ from opsmith.runtime.tensor import tensor_from_array
 
 _PERIOD = 128  # runs, of which the first two go op by op to find out which ops get new sizes
 _SMALL_CONSTANT = 256  # elements, up to which constants are compared
-Plans = dict[Hashable, dict[Any, Lowered]]  # by the structure of a piece, and then by its inputs' layouts
+Plans = dict[Hashable, dict[Hashable, Lowered]]  # by the structure of a piece, and then by its inputs' layouts
 Schedule = list[tuple[Stage, list[Value]]]  # each stage, with the values that nothing needs after it
 
 
@@ -121,7 +120,7 @@ class PiecewiseRunner:
     def of_block(cls, block: Block, aliases: Aliases, plans: Plans) -> PiecewiseRunner:
         return cls(list(running_ops(block)), block.args(), block._ops[-1].operands_source(), aliases, plans)
 
-    def __call__(self, environment: Environment, arguments: Sequence[Any] = ()) -> list[Any]:
+    def __call__(self, environment: Environment, arguments: Sequence[object] = ()) -> list[object]:
         environment.update(zip(self.arguments, arguments, strict=False))
         turn, used = next(self._turns), []
         for stage, spent in self._op_by_op if turn < 2 else self._schedule:

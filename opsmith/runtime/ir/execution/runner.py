@@ -249,7 +249,7 @@ def is_only_an_attribute(value: Value) -> bool:
     return all(is_attribute(user, value) for user in value.all_used_ops())
 
 
-def host_stage(op: Operation, regions: Sequence[Callable[..., list[Any]]]) -> Stage:
+def host_stage(op: Operation, regions: Sequence[Callable[..., list[object]]]) -> Stage:
     """`regions` run the op's blocks."""
     operands, results = op.operands_source(), op.results()
     truth = {}

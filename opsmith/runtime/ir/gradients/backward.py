@@ -100,7 +100,9 @@ def as_defined(block: Block) -> Iterator[None]:
             value.successor = successor
 
 
-def apart(grads: Sequence[Value | None], seeds: Sequence[Any], ops: Sequence[Operation]) -> list[Value | None]:
+def apart(
+    grads: Sequence[Value | None], seeds: Sequence[Tensor | Value | None], ops: Sequence[Operation]
+) -> list[Value | None]:
     """Copy the gradients that share memory, as those of `a + b` do. The copy runs only if one is written or fetched.
 
     A transposed one is copied too. Its taker would do that anyway, but in a plan a product can write it in order.

@@ -6,7 +6,7 @@ import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from opsmith.runtime import dtypes
 from opsmith.runtime.autograd.node import arrange_grads, fit_gradient, no_gradient
@@ -43,6 +43,9 @@ from opsmith.runtime.ir.gradients.presence import Gradient, any_of, constant_fla
 from opsmith.runtime.ir.gradients.scan import scan_gradients
 from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
+
+if TYPE_CHECKING:
+    from opsmith.runtime.tensor import Tensor
 
 Gradients = list[Gradient | None]
 _FLAG = Meta((), dtypes.bool_)
@@ -351,7 +354,7 @@ def _row_counts(grad: Gradient | None, of: Value) -> Value:
 
 
 def _as_rows(grad: Gradient, counts: Value) -> Gradient:
-    return replace(grad, value=cast(Value, counted_rows(cast(Any, grad.value), cast(Any, counts))))
+    return replace(grad, value=cast(Value, counted_rows(cast("Tensor", grad.value), cast("Tensor", counts))))
 
 
 def _live_values(history: History, starts: list[Value], ends: list[Value], grads: Gradients) -> list[int]:

@@ -275,7 +275,7 @@ def _spec_op(
     return kind(operands, normal | {key: value for key, value in attributes.items() if key not in normal}, types)
 
 
-def _with_defaults(op: OpDefinition, given: dict[str, Any]) -> dict[str, Any]:
+def _with_defaults(op: OpDefinition, given: dict[str, object]) -> dict[str, object]:
     """A last attribute that has a default may be left out, so an op can gain one after its text was stored."""
     last = op.attributes[-1] if op.attributes and not op.is_backward else None
     if last is None or last.name in given or last.operand or last.type in ("Scalar", "IntArray"):
