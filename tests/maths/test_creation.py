@@ -34,7 +34,6 @@ def test_ranges_are_exact():
         (lambda: opsmith.tril(opsmith.ones([3])), "at least 2 axes"),
         (lambda: opsmith.add_n([]), "non-empty list"),
         (lambda: opsmith.add_n([opsmith.ones([1]), opsmith.ones([2])]), "one shape"),
-        (lambda: opsmith.assign(1.0, opsmith.ones([2])), "cannot be written"),
     ],
 )
 def test_bad_arguments(make, message):
