@@ -80,6 +80,8 @@
   adjoint : as_real(out_grad)
   amp : none
   method : as_complex
+  samples :
+    - {x : [3, 2]}
 
 - op : as_real
   doc : A real copy of x, with a last axis that holds the real and the imaginary part.

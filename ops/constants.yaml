@@ -195,6 +195,7 @@
   require : 0 <= dst_place_type <= 1
   output : Tensor(out)
   composite : copy_across(x, true)
+  traits : NoKernelsTrait
 
 - op : memcpy_h2d
   doc : A copy of x on the default device, whichever kind dst_place_type names. A program just copies x.

@@ -53,6 +53,8 @@
   composite : flash_attn_qkvpacked(qkv, fixed_seed_offset, attn_mask, dropout, causal, return_softmax, is_test,
     rng_name, return_lse)
   optional : fixed_seed_offset, attn_mask, softmax, softmax_lse
+  samples :
+    - {qkv : [2, 5, 3, 2, 4], fixed_seed_offset : null, attn_mask : null}
 
 - op : flashmask_attention
   doc : >
@@ -66,6 +68,9 @@
   composite : flashmask_attention(q, k, v, startend_row_indices, fixed_seed_offset, dropout, causal, return_softmax,
     is_test, rng_name, scale, return_lse)
   optional : fixed_seed_offset, softmax, softmax_lse
+  samples :
+    - {q : [2, 5, 2, 4], k : [2, 5, 2, 4], v : [2, 5, 2, 4], fixed_seed_offset : null, causal : true,
+      startend_row_indices : {shape : [2, 1, 5, 1], range : [5, 5], dtype : int32}}
 
 - op : flash_attn_unpadded
   doc : >
@@ -79,6 +84,11 @@
   composite : flash_attn_unpadded(q, k, v, cu_seqlens_q, cu_seqlens_k, fixed_seed_offset, attn_mask, max_seqlen_q,
     max_seqlen_k, scale, dropout, causal, return_softmax, is_test, rng_name)
   optional : fixed_seed_offset, attn_mask, softmax
+  samples :
+    - {q : [5, 2, 4], k : [5, 2, 4], v : [5, 2, 4], fixed_seed_offset : null, attn_mask : null,
+      cu_seqlens_q : {shape : [3], values : [0, 2, 5], dtype : int32},
+      cu_seqlens_k : {shape : [3], values : [0, 2, 5], dtype : int32},
+      max_seqlen_q : 3, max_seqlen_k : 3, scale : 0.5}
 
 - op : flash_attn_varlen_qkvpacked
   doc : >
@@ -92,6 +102,11 @@
   composite : flash_attn_varlen_qkvpacked(qkv, cu_seqlens_q, cu_seqlens_k, fixed_seed_offset, attn_mask, max_seqlen_q,
     max_seqlen_k, scale, dropout, causal, return_softmax, is_test, rng_name, varlen_padded)
   optional : fixed_seed_offset, attn_mask, softmax
+  samples :
+    - {qkv : [6, 3, 2, 4], fixed_seed_offset : null, attn_mask : null,
+      cu_seqlens_q : {shape : [3], values : [0, 2, 5], dtype : int32},
+      cu_seqlens_k : {shape : [3], values : [0, 2, 5], dtype : int32},
+      max_seqlen_q : 3, max_seqlen_k : 3, scale : 0.5}
 
 - op : memory_efficient_attention
   doc : >
@@ -106,6 +121,9 @@
   composite : memory_efficient_attention(query, key, value, bias, cu_seqlens_q, cu_seqlens_k, causal_diagonal, seqlen_k,
     max_seqlen_q, max_seqlen_k, causal, dropout_p, scale, is_test, return_lse)
   optional : bias, cu_seqlens_q, cu_seqlens_k, causal_diagonal, seqlen_k, logsumexp
+  samples :
+    - {query : [2, 5, 2, 4], key : [2, 5, 2, 4], value : [2, 5, 2, 4],
+      max_seqlen_q : -1, max_seqlen_k : -1, causal : true, dropout_p : 0, scale : 0.5, is_test : false}
 
 - op : sparse_attention
   doc : >
@@ -118,3 +136,7 @@
   optional : key_padding_mask, attn_mask
   functional : sparse_attention(q as query, k as key, v as value, offset as sparse_csr_offset,
     columns as sparse_csr_columns, key_padding_mask, attn_mask, name)
+  samples :
+    - {q : [1, 1, 2, 4], k : [1, 1, 2, 4], v : [1, 1, 2, 4],
+      offset : {shape : [1, 1, 3], values : [0, 1, 3], dtype : int32},
+      columns : {shape : [1, 1, 3], values : [0, 0, 1], dtype : int32}}

@@ -57,6 +57,9 @@
   composite : lu_solve(b, lu, pivots, trans)
   function : lu_solve
   amp : float32
+  samples :
+    - {b : [2, 3], lu : {shape : [2, 2], values : [4, 1, 0.5, 3]},
+      pivots : {shape : [2], values : [2, 2], dtype : int32}}
 
 - op : inverse
   doc : The inverse of each matrix. A singular one is an error.
@@ -112,6 +115,8 @@
   backward : cholesky_grad
   method : cholesky
   amp : float32
+  samples :
+    - {x : {shape : [2, 2], values : [4, 1, 1, 3]}}
 
 - backward_op : cholesky_grad
   forward : cholesky (Tensor x, bool upper) -> Tensor(out)
@@ -432,6 +437,8 @@
   output : Tensor(out)
   composite : bmm(x, y)
   method : bmm
+  samples :
+    - {x : [2, 3, 4], y : [2, 4, 5]}
 
 - op : mv
   doc : A matrix times a vector.
@@ -465,6 +472,8 @@
   composite : baddbmm(input, x, y, beta, alpha)
   inplace : (input -> out)
   method : baddbmm
+  samples :
+    - {input : [2, 3, 5], x : [2, 3, 4], y : [2, 4, 5]}
 
 - op : fused_gemm_epilogue
   doc : The activation of `x @ y + bias`, and if there is one, also its argument. "gelu" is the approximation by tanh.
@@ -473,6 +482,8 @@
   output : Tensor(out), Tensor(reserve_space)
   composite : fused_gemm_epilogue(x, y, bias, trans_x, trans_y, activation)
   optional : reserve_space
+  samples :
+    - {x : [3, 4], y : [4, 5], bias : [5], trans_x : false, trans_y : false, activation : gelu}
 
 - op : trace
   doc : The sum of the elements whose index on `axis2` exceeds that on `axis1` by `offset`.

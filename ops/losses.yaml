@@ -38,6 +38,8 @@
   output : Tensor(remapped_label), Tensor(sampled_local_class_center)
   composite : class_center_sample(label, num_classes, num_samples, fix_seed, seed)
   traits : ForwardOnlyTrait, SideEffectTrait, RandomTrait
+  samples :
+    - {label : {shape : [3], values : [3, 0, 3], dtype : int64}, num_classes : 9, num_samples : 4}
 
 - op : hsigmoid_loss
   doc : >

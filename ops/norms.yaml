@@ -99,6 +99,10 @@
     use_global_stats, trainable_statistics)
   optional : scale, bias
   inplace : (mean -> mean_out), (variance -> variance_out)
+  samples :
+    - {x : [4, 5, 3], scale : [3], bias : [3], mean : [3], variance : {shape : [3], range : [0.5, 2]},
+      is_test : false, momentum : 0.9, epsilon : 0.001, data_format : NLC, use_global_stats : false,
+      trainable_statistics : false}
 
 - op : fused_batch_norm_act
   doc : >
@@ -110,6 +114,9 @@
     Tensor(reserve_space)
   composite : batch_norm_relu(x, scale, bias, mean, variance, momentum, epsilon)
   inplace : (mean -> mean_out), (variance -> variance_out)
+  samples :
+    - {x : [4, 5, 3], scale : [3], bias : [3], mean : [3], variance : {shape : [3], range : [0.5, 2]},
+      momentum : 0.9, epsilon : 0.001, act_type : relu}
 
 - op : fused_bn_add_activation
   doc : The same as `fused_batch_norm_act`, with z added ahead of the activation.
@@ -120,3 +127,6 @@
     Tensor(reserve_space)
   composite : batch_norm_add_relu(x, z, scale, bias, mean, variance, momentum, epsilon)
   inplace : (mean -> mean_out), (variance -> variance_out)
+  samples :
+    - {x : [4, 5, 3], scale : [3], bias : [3], mean : [3], variance : {shape : [3], range : [0.5, 2]},
+      z : [4, 5, 3], momentum : 0.9, epsilon : 0.001, act_type : relu}

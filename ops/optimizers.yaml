@@ -119,6 +119,11 @@
     (in_num_accumulates -> out_num_accumulates), (in_old_num_accumulates -> out_old_num_accumulates),
     (in_num_updates -> out_num_updates)
   traits : ForwardOnlyTrait
+  samples :
+    - {param : [5], in_sum_1 : [5], in_sum_2 : [5], in_sum_3 : [5],
+      in_num_accumulates : {shape : [1], values : [2], dtype : int64},
+      in_old_num_accumulates : {shape : [1], values : [2], dtype : int64},
+      in_num_updates : {shape : [1], values : [2], dtype : int64}}
 
 - op : lookahead_
   doc : >

@@ -15,6 +15,9 @@
   composite : rnn(x, pre_state, weight_list, sequence_length, dropout_state_in, dropout_prob, is_bidirec, hidden_size,
     num_layers, mode, seed, is_test)
   optional : sequence_length
+  samples :
+    - {x : [4, 2, 3], pre_state : [[1, 2, 2], [1, 2, 2]], weight_list : [[8, 3], [8, 2], [8], [8]],
+      dropout_state_in : {shape : [0], dtype : uint8}, input_size : 3, hidden_size : 2, mode : LSTM}
 
 - op : cudnn_lstm
   doc : >
@@ -26,6 +29,9 @@
   composite : cudnn_lstm(x, init_h, init_c, w, weight_list, sequence_length, dropout_prob, is_bidirec, hidden_size,
     num_layers, is_test, seed)
   optional : w, weight_list, sequence_length
+  samples :
+    - {x : [4, 2, 3], init_h : [1, 2, 2], init_c : [1, 2, 2], w : null, hidden_size : 2,
+      weight_list : [[8, 3], [8, 2], [8], [8]]}
 
 - op : rnn_layer
   doc : >
@@ -43,6 +49,9 @@
     data_type : x
   optional : cell, weight_ho, sequence_length, last_cell
   backward : rnn_layer_grad
+  samples :
+    - {x : [4, 2, 3], hidden : [2, 2], cell : [2, 2], weight_ih : [8, 3], weight_hh : [8, 2], bias_ih : [8],
+      bias_hh : [8], mode : LSTM}
 
 - backward_op : rnn_layer_grad
   forward : rnn_layer (Tensor x, Tensor hidden, Tensor cell, Tensor weight_ih, Tensor weight_hh, Tensor bias_ih,
@@ -77,3 +86,5 @@
     func : gru_unit
   optional : bias
   backward : auto
+  samples :
+    - {input : [3, 6], hidden_prev : [3, 2], weight : [2, 6], bias : [1, 6]}

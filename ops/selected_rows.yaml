@@ -14,6 +14,8 @@
   backward : rows_to_dense_grad
   role : rows_to_dense
   amp : none
+  samples :
+    - {indices : {shape : [3], values : [3, 0, 3], dtype : int64}, values : [3, 2], height : 4}
 
 - backward_op : rows_to_dense_grad
   forward : rows_to_dense (Tensor indices, Tensor values, int64_t height) -> Tensor(out)
@@ -134,6 +136,8 @@
     data_type : out_grad
   no_need_buffer : weight
   traits : ForwardOnlyTrait
+  samples :
+    - {x : {shape : [3], values : [3, 0, 3], dtype : int64}, weight : [5, 2], out_grad : [3, 2]}
 
 - op : c_embedding
   doc : >

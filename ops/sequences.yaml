@@ -19,6 +19,8 @@
   intermediate : log_probs, alphas
   backward : warpctc_grad
   amp : black
+  samples :
+    - {logits : [4, 1, 3], label : {shape : [1, 2], values : [1, 2], dtype : int32}}
 
 - backward_op : warpctc_grad
   forward : warpctc (Tensor logits, Tensor label, Tensor logits_length, Tensor labels_length, int blank,
@@ -52,6 +54,10 @@
   intermediate : shares
   backward : warprnnt_grad
   amp : black
+  samples :
+    - {input : [1, 3, 3, 4], label : {shape : [1, 2], values : [1, 2], dtype : int32},
+      input_lengths : {shape : [1], values : [3], dtype : int32},
+      label_lengths : {shape : [1], values : [2], dtype : int32}}
 
 - backward_op : warprnnt_grad
   forward : warprnnt (Tensor input, Tensor label, Tensor input_lengths, Tensor label_lengths, int blank,
@@ -121,6 +127,8 @@
     data_type : potentials
   traits : ForwardOnlyTrait
   amp : black
+  samples :
+    - {potentials : [2, 4, 3], transition_params : [3, 3], lengths : {shape : [2], values : [4, 2], dtype : int64}}
 
 - op : add_position_encoding
   doc : >

@@ -13,6 +13,8 @@
   kernel :
     func : fft_c2c
   backward : fft_c2c_grad
+  samples :
+    - {x : [3, 6], axes : [1], normalization : backward, forward : true}
 
 - backward_op : fft_c2c_grad
   forward : fft_c2c (Tensor x, int64_t[] axes, str normalization, bool forward) -> Tensor(out)
@@ -33,6 +35,8 @@
     func : fft_r2c
   backward : fft_r2c_grad
   amp : float32
+  samples :
+    - {x : [3, 6], axes : [1], normalization : backward, forward : true, onesided : true}
 
 - backward_op : fft_r2c_grad
   forward : fft_r2c (Tensor x, int64_t[] axes, str normalization, bool forward, bool onesided) -> Tensor(out)
@@ -69,6 +73,8 @@
     func : fft_c2r
     param : [x, axes, normalization, forward]
   backward : fft_c2r_grad
+  samples :
+    - {x : [3, 4], axes : [1], normalization : backward, forward : false}
 
 - backward_op : fft_c2r_grad
   forward : fft_c2r (Tensor x, int64_t[] axes, str normalization, bool forward, int64_t last_dim_size) -> Tensor(out)

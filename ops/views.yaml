@@ -59,6 +59,9 @@
   output : Tensor(out)
   composite : set_value_with_tensor(x, values, starts, ends, steps, axes, decrease_axes, none_axes)
   inplace : (x -> out)
+  samples :
+    - {x : [3, 5], values : [2], starts : [1], ends : [3], steps : [1], axes : [1],
+      decrease_axes : [], none_axes : []}
 
 - op : set_value
   doc : The same as `set_value_with_tensor`, for a tensor of this shape that holds the listed values.

@@ -368,7 +368,7 @@
     param : [filename]
     data_type : DataType::UINT8
     backend : place
-  traits : ForwardOnlyTrait, SideEffectTrait
+  traits : ForwardOnlyTrait, SideEffectTrait, NoKernelsTrait
 
 - op : decode_jpeg
   doc : The image in a JPEG's bytes, as uint8 [channels, height, width]. It needs Pillow.
@@ -382,4 +382,4 @@
     func : decode_jpeg
     param : [x, mode]
     backend : place > x
-  traits : ForwardOnlyTrait
+  traits : ForwardOnlyTrait, NoKernelsTrait

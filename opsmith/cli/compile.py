@@ -38,7 +38,7 @@ def compile(
 ) -> int:
     wanted, started = dtype_list(dtypes), time.perf_counter()
     targets = _targets(backend, architectures)
-    ops = chosen_ops(source, names)
+    ops = [op for op in chosen_ops(source, names) if names or "NoKernelsTrait" not in op.traits]
     work = [(op.name, dtype) for op in ops for dtype in _dtypes_to_compile(op, wanted)]
     if not work:
         raise UsageError(f"none of these ops takes {' or '.join(wanted or ())}")

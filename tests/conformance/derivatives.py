@@ -58,6 +58,8 @@ def pull_back(outputs: list[Any], inputs: list[Any], weights: list[Any], create_
     grads = [None] * len(inputs)
     if pairs:
         tracked, seeds = map(list, zip(*pairs, strict=True))
+        if isinstance(tracked[0], opsmith.Tensor):  # an op may move its result to another device
+            seeds = [seed.to(output.place) for output, seed in pairs]
         grads = opsmith.grad(tracked, inputs, seeds, create_graph=create_graph, allow_unused=True)
         grads = [None if grad is None else grad.to_dense() for grad in grads]
     for grad, tensor in zip(grads, inputs, strict=True):

@@ -65,4 +65,5 @@ _FALLBACKS: dict[Function, Function] = {
 
 # What to call in place of each function: in a kernel, and in an elementwise body, where rounding gives floats.
 FUNCTIONS: dict[Function, Function] = {old: _quiet(old, new) for old, new in _FALLBACKS.items()} | {pow: power}
+FUNCTIONS[math.trunc] = FUNCTIONS[int]  # NumPy's float32 has no `__trunc__`
 SCALAR_FUNCTIONS = FUNCTIONS | {rounding: _keeping_floats(rounding) for rounding in _ROUNDINGS}

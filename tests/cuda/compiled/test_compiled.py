@@ -43,21 +43,22 @@ def test_kernels(subject, built, offline, monkeypatch):
     assert [fault for item in built().items() for fault in faults(*item)] == []
 
 
-def launch_on_long_rows():
+def launch_on_rare_sizes():
     for dtype in ("float32", "int64"):
         x = opsmith.to_tensor(np.ones((2, 5000), dtype))
         x.argmax(1), x.argsort(1)
+    x[0, :0].bincount()
 
 
-def test_kernels_that_only_long_rows_need(built):
-    launch_on_long_rows()
+def test_kernels_that_only_rare_sizes_need(built):
+    launch_on_rare_sizes()
     assert [fault for item in built().items() for fault in faults(*item)] == []
 
 
 def test_the_tests_above_reach_every_kernel(built, offline, monkeypatch):
     reached = set()
     monkeypatch.setattr(offline, "load", lambda source: reached.add(source.author) or (lambda *_: None))
-    launch_on_long_rows()
+    launch_on_rare_sizes()
     for subject in SUBJECTS:
         for sample in samples(subject, "float32", *OTHER_DTYPES):
             launch(sample)

@@ -112,6 +112,7 @@ as_complex = _rt.Op(
     infer_meta=_rt.Function("..kernels.elementwise.complex_numbers", "AsComplexInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.elementwise.complex_numbers", "as_complex", ("x",)),),
     amp="none",
+    samples=({"x": {"shape": (3, 2)}},),
 )
 
 # From complex.yaml.

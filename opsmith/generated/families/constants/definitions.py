@@ -312,6 +312,7 @@ memcpy_d2h = _rt.Op(
         _rt.Requirement("dst_place_type", ">=", _rt.Constant(0)),
         _rt.Requirement("dst_place_type", "<=", _rt.Constant(1)),
     ),
+    traits=("NoKernelsTrait",),
 )
 
 # From constants.yaml.

@@ -139,6 +139,7 @@ flash_attn_qkvpacked = _rt.Op(
             "return_lse",
         ),
     ),
+    samples=({"qkv": {"shape": (2, 5, 3, 2, 4)}, "fixed_seed_offset": None, "attn_mask": None},),
 )
 
 # From flash_attention.yaml.
@@ -184,6 +185,16 @@ flashmask_attention = _rt.Op(
             "scale",
             "return_lse",
         ),
+    ),
+    samples=(
+        {
+            "q": {"shape": (2, 5, 2, 4)},
+            "k": {"shape": (2, 5, 2, 4)},
+            "v": {"shape": (2, 5, 2, 4)},
+            "fixed_seed_offset": None,
+            "causal": True,
+            "startend_row_indices": {"shape": (2, 1, 5, 1), "range": (5, 5), "dtype": "int32"},
+        },
     ),
 )
 
@@ -236,6 +247,20 @@ flash_attn_unpadded = _rt.Op(
         _rt.Requirement("max_seqlen_q", ">", _rt.Constant(0)),
         _rt.Requirement("max_seqlen_k", ">", _rt.Constant(0)),
     ),
+    samples=(
+        {
+            "q": {"shape": (5, 2, 4)},
+            "k": {"shape": (5, 2, 4)},
+            "v": {"shape": (5, 2, 4)},
+            "fixed_seed_offset": None,
+            "attn_mask": None,
+            "cu_seqlens_q": {"shape": (3,), "dtype": "int32", "values": (0, 2, 5)},
+            "cu_seqlens_k": {"shape": (3,), "dtype": "int32", "values": (0, 2, 5)},
+            "max_seqlen_q": 3,
+            "max_seqlen_k": 3,
+            "scale": 0.5,
+        },
+    ),
 )
 
 # From flash_attention.yaml.
@@ -284,6 +309,18 @@ flash_attn_varlen_qkvpacked = _rt.Op(
     requirements=(
         _rt.Requirement("max_seqlen_q", ">", _rt.Constant(0)),
         _rt.Requirement("max_seqlen_k", ">", _rt.Constant(0)),
+    ),
+    samples=(
+        {
+            "qkv": {"shape": (6, 3, 2, 4)},
+            "fixed_seed_offset": None,
+            "attn_mask": None,
+            "cu_seqlens_q": {"shape": (3,), "dtype": "int32", "values": (0, 2, 5)},
+            "cu_seqlens_k": {"shape": (3,), "dtype": "int32", "values": (0, 2, 5)},
+            "max_seqlen_q": 3,
+            "max_seqlen_k": 3,
+            "scale": 0.5,
+        },
     ),
 )
 
@@ -336,6 +373,19 @@ memory_efficient_attention = _rt.Op(
         _rt.Requirement("dropout_p", ">=", _rt.Constant(0.0)),
         _rt.Requirement("dropout_p", "<=", _rt.Constant(1.0)),
     ),
+    samples=(
+        {
+            "query": {"shape": (2, 5, 2, 4)},
+            "key": {"shape": (2, 5, 2, 4)},
+            "value": {"shape": (2, 5, 2, 4)},
+            "max_seqlen_q": -1,
+            "max_seqlen_k": -1,
+            "causal": True,
+            "dropout_p": 0.0,
+            "scale": 0.5,
+            "is_test": False,
+        },
+    ),
 )
 
 # From flash_attention.yaml.
@@ -356,5 +406,14 @@ sparse_attention = _rt.Op(
         "..kernels.attention.flash",
         "sparse_attention",
         ("q", "k", "v", "offset", "columns", "key_padding_mask", "attn_mask"),
+    ),
+    samples=(
+        {
+            "q": {"shape": (1, 1, 2, 4)},
+            "k": {"shape": (1, 1, 2, 4)},
+            "v": {"shape": (1, 1, 2, 4)},
+            "offset": {"shape": (1, 1, 3), "dtype": "int32", "values": (0, 1, 3)},
+            "columns": {"shape": (1, 1, 3), "dtype": "int32", "values": (0, 0, 1)},
+        },
     ),
 )

@@ -92,6 +92,13 @@ lu_solve = _rt.Op(
     composite=_rt.Function("..kernels.linalg.lu", "lu_solve", ("b", "lu", "pivots", "trans")),
     requirements=(_rt.Requirement("trans", "in", _rt.Constant(("N", "T", "C"))),),
     amp="float32",
+    samples=(
+        {
+            "b": {"shape": (2, 3)},
+            "lu": {"shape": (2, 2), "values": (4, 1, 0.5, 3)},
+            "pivots": {"shape": (2,), "dtype": "int32", "values": (2, 2)},
+        },
+    ),
 )
 
 # From linalg.yaml.
@@ -171,6 +178,7 @@ cholesky = _rt.Op(
     infer_meta=_rt.Function("..kernels.linalg.batches", "SquareMatrixInferMeta", ("x",)),
     kernels=(_rt.Function("..kernels.linalg.factors", "cholesky", ("x", "upper")),),
     amp="float32",
+    samples=({"x": {"shape": (2, 2), "values": (4, 1, 1, 3)}},),
 )
 
 # From linalg.yaml.
@@ -602,6 +610,7 @@ bmm = _rt.Op(
     inputs=(_rt.Input("x"), _rt.Input("y")),
     outputs=(_rt.Output("out"),),
     composite=_rt.Function("..kernels.linalg.contractions", "bmm", ("x", "y")),
+    samples=({"x": {"shape": (2, 3, 4)}, "y": {"shape": (2, 4, 5)}},),
 )
 
 # From linalg.yaml.
@@ -644,6 +653,7 @@ baddbmm = _rt.Op(
     ),
     outputs=(_rt.Output("out", inplace="input"),),
     composite=_rt.Function("..kernels.linalg.contractions", "baddbmm", ("input", "x", "y", "beta", "alpha")),
+    samples=({"input": {"shape": (2, 3, 5)}, "x": {"shape": (2, 3, 4)}, "y": {"shape": (2, 4, 5)}},),
 )
 
 # From linalg.yaml.
@@ -661,6 +671,16 @@ fused_gemm_epilogue = _rt.Op(
         ("x", "y", "bias", "trans_x", "trans_y", "activation"),
     ),
     requirements=(_rt.Requirement("activation", "in", _rt.Constant(("none", "relu", "gelu"))),),
+    samples=(
+        {
+            "x": {"shape": (3, 4)},
+            "y": {"shape": (4, 5)},
+            "bias": {"shape": (5,)},
+            "trans_x": False,
+            "trans_y": False,
+            "activation": "gelu",
+        },
+    ),
 )
 
 # From linalg.yaml.

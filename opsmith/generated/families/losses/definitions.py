@@ -90,6 +90,13 @@ class_center_sample = _rt.Op(
         _rt.Requirement("rank", "==", _rt.Constant(0)),
     ),
     traits=("ForwardOnlyTrait", "SideEffectTrait", "RandomTrait"),
+    samples=(
+        {
+            "label": {"shape": (3,), "dtype": "int64", "values": (3, 0, 3)},
+            "num_classes": 9,
+            "num_samples": 4,
+        },
+    ),
 )
 
 # From losses.yaml.

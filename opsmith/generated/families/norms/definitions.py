@@ -208,6 +208,21 @@ sync_batch_norm_ = _rt.Op(
             "trainable_statistics",
         ),
     ),
+    samples=(
+        {
+            "x": {"shape": (4, 5, 3)},
+            "scale": {"shape": (3,)},
+            "bias": {"shape": (3,)},
+            "mean": {"shape": (3,)},
+            "variance": {"shape": (3,), "range": (0.5, 2)},
+            "is_test": False,
+            "momentum": 0.9,
+            "epsilon": 0.001,
+            "data_format": "NLC",
+            "use_global_stats": False,
+            "trainable_statistics": False,
+        },
+    ),
 )
 
 # From norms.yaml.
@@ -234,6 +249,18 @@ fused_batch_norm_act = _rt.Op(
         ("x", "scale", "bias", "mean", "variance", "momentum", "epsilon"),
     ),
     requirements=(_rt.Requirement("act_type", "in", _rt.Constant(("relu",))),),
+    samples=(
+        {
+            "x": {"shape": (4, 5, 3)},
+            "scale": {"shape": (3,)},
+            "bias": {"shape": (3,)},
+            "mean": {"shape": (3,)},
+            "variance": {"shape": (3,), "range": (0.5, 2)},
+            "momentum": 0.9,
+            "epsilon": 0.001,
+            "act_type": "relu",
+        },
+    ),
 )
 
 # From norms.yaml.
@@ -267,4 +294,17 @@ fused_bn_add_activation = _rt.Op(
         ("x", "z", "scale", "bias", "mean", "variance", "momentum", "epsilon"),
     ),
     requirements=(_rt.Requirement("act_type", "in", _rt.Constant(("relu",))),),
+    samples=(
+        {
+            "x": {"shape": (4, 5, 3)},
+            "scale": {"shape": (3,)},
+            "bias": {"shape": (3,)},
+            "mean": {"shape": (3,)},
+            "variance": {"shape": (3,), "range": (0.5, 2)},
+            "z": {"shape": (4, 5, 3)},
+            "momentum": 0.9,
+            "epsilon": 0.001,
+            "act_type": "relu",
+        },
+    ),
 )

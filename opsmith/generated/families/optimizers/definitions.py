@@ -318,6 +318,17 @@ average_accumulates_ = _rt.Op(
     data_type=("param",),
     requirements=(_rt.Requirement("min_average_window", "<=", "max_average_window"),),
     traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "param": {"shape": (5,)},
+            "in_sum_1": {"shape": (5,)},
+            "in_sum_2": {"shape": (5,)},
+            "in_sum_3": {"shape": (5,)},
+            "in_num_accumulates": {"shape": (1,), "dtype": "int64", "values": (2,)},
+            "in_old_num_accumulates": {"shape": (1,), "dtype": "int64", "values": (2,)},
+            "in_num_updates": {"shape": (1,), "dtype": "int64", "values": (2,)},
+        },
+    ),
 )
 
 # From optimizers.yaml.

@@ -51,6 +51,17 @@ rnn = _rt.Op(
         _rt.Requirement("num_layers", ">", _rt.Constant(0)),
         _rt.Requirement("mode", "in", _rt.Constant(("LSTM", "GRU", "RNN_TANH", "RNN_RELU"))),
     ),
+    samples=(
+        {
+            "x": {"shape": (4, 2, 3)},
+            "pre_state": ({"shape": (1, 2, 2)}, {"shape": (1, 2, 2)}),
+            "weight_list": ({"shape": (8, 3)}, {"shape": (8, 2)}, {"shape": (8,)}, {"shape": (8,)}),
+            "dropout_state_in": {"shape": (0,), "dtype": "uint8"},
+            "input_size": 3,
+            "hidden_size": 2,
+            "mode": "LSTM",
+        },
+    ),
 )
 
 # From recurrent.yaml.
@@ -91,6 +102,16 @@ cudnn_lstm = _rt.Op(
             "is_test",
             "seed",
         ),
+    ),
+    samples=(
+        {
+            "x": {"shape": (4, 2, 3)},
+            "init_h": {"shape": (1, 2, 2)},
+            "init_c": {"shape": (1, 2, 2)},
+            "w": None,
+            "hidden_size": 2,
+            "weight_list": ({"shape": (8, 3)}, {"shape": (8, 2)}, {"shape": (8,)}, {"shape": (8,)}),
+        },
     ),
 )
 
@@ -157,6 +178,18 @@ rnn_layer = _rt.Op(
         ),
     ),
     data_type=("x",),
+    samples=(
+        {
+            "x": {"shape": (4, 2, 3)},
+            "hidden": {"shape": (2, 2)},
+            "cell": {"shape": (2, 2)},
+            "weight_ih": {"shape": (8, 3)},
+            "weight_hh": {"shape": (8, 2)},
+            "bias_ih": {"shape": (8,)},
+            "bias_hh": {"shape": (8,)},
+            "mode": "LSTM",
+        },
+    ),
 )
 
 # From recurrent.yaml.
@@ -260,5 +293,13 @@ gru_unit = _rt.Op(
         _rt.Requirement("activation", "<=", _rt.Constant(3)),
         _rt.Requirement("gate_activation", ">=", _rt.Constant(0)),
         _rt.Requirement("gate_activation", "<=", _rt.Constant(3)),
+    ),
+    samples=(
+        {
+            "input": {"shape": (3, 6)},
+            "hidden_prev": {"shape": (3, 2)},
+            "weight": {"shape": (2, 6)},
+            "bias": {"shape": (1, 6)},
+        },
     ),
 )

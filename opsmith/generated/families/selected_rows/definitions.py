@@ -18,6 +18,13 @@ rows_to_dense = _rt.Op(
     kernels=(_rt.Function("..kernels.optimizers.selected_rows", "rows_to_dense", ("indices", "values")),),
     data_type=("values",),
     amp="none",
+    samples=(
+        {
+            "indices": {"shape": (3,), "dtype": "int64", "values": (3, 0, 3)},
+            "values": {"shape": (3, 2)},
+            "height": 4,
+        },
+    ),
 )
 
 # From selected_rows.yaml.
@@ -170,6 +177,13 @@ embedding_grad_dense = _rt.Op(
     ),
     data_type=("out_grad",),
     traits=("ForwardOnlyTrait",),
+    samples=(
+        {
+            "x": {"shape": (3,), "dtype": "int64", "values": (3, 0, 3)},
+            "weight": {"shape": (5, 2)},
+            "out_grad": {"shape": (3, 2)},
+        },
+    ),
 )
 
 # From selected_rows.yaml.

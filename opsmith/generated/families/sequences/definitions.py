@@ -35,6 +35,12 @@ warpctc = _rt.Op(
     ),
     data_type=("logits",),
     amp="black",
+    samples=(
+        {
+            "logits": {"shape": (4, 1, 3)},
+            "label": {"shape": (1, 2), "dtype": "int32", "values": (1, 2)},
+        },
+    ),
 )
 
 # From sequences.yaml.
@@ -100,6 +106,14 @@ warprnnt = _rt.Op(
     ),
     data_type=("input",),
     amp="black",
+    samples=(
+        {
+            "input": {"shape": (1, 3, 3, 4)},
+            "label": {"shape": (1, 2), "dtype": "int32", "values": (1, 2)},
+            "input_lengths": {"shape": (1,), "dtype": "int32", "values": (3,)},
+            "label_lengths": {"shape": (1,), "dtype": "int32", "values": (2,)},
+        },
+    ),
 )
 
 # From sequences.yaml.
@@ -210,6 +224,13 @@ viterbi_decode = _rt.Op(
     data_type=("potentials",),
     traits=("ForwardOnlyTrait",),
     amp="black",
+    samples=(
+        {
+            "potentials": {"shape": (2, 4, 3)},
+            "transition_params": {"shape": (3, 3)},
+            "lengths": {"shape": (2,), "dtype": "int64", "values": (4, 2)},
+        },
+    ),
 )
 
 # From sequences.yaml.

@@ -19,6 +19,7 @@ fft_c2c = _rt.Op(
     infer_meta=_rt.Function("..kernels.spectral.fft", "FFTC2CInferMeta", ("x", "axes")),
     kernels=(_rt.Function("..kernels.spectral.fft", "fft_c2c", ("x", "axes", "normalization", "forward")),),
     requirements=(_rt.Requirement("normalization", "in", _rt.Constant(("backward", "forward", "ortho"))),),
+    samples=({"x": {"shape": (3, 6)}, "axes": (1,), "normalization": "backward", "forward": True},),
 )
 
 # From spectral.yaml.
@@ -59,6 +60,15 @@ fft_r2c = _rt.Op(
     ),
     requirements=(_rt.Requirement("normalization", "in", _rt.Constant(("backward", "forward", "ortho"))),),
     amp="float32",
+    samples=(
+        {
+            "x": {"shape": (3, 6)},
+            "axes": (1,),
+            "normalization": "backward",
+            "forward": True,
+            "onesided": True,
+        },
+    ),
 )
 
 # From spectral.yaml.
@@ -119,6 +129,7 @@ fft_c2r = _rt.Op(
     infer_meta=_rt.Function("..kernels.spectral.fft", "FFTC2RInferMeta", ("x", "axes", "last_dim_size")),
     kernels=(_rt.Function("..kernels.spectral.fft", "fft_c2r", ("x", "axes", "normalization", "forward")),),
     requirements=(_rt.Requirement("normalization", "in", _rt.Constant(("backward", "forward", "ortho"))),),
+    samples=({"x": {"shape": (3, 4)}, "axes": (1,), "normalization": "backward", "forward": False},),
 )
 
 # From spectral.yaml.

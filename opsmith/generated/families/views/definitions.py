@@ -106,6 +106,18 @@ set_value_with_tensor = _rt.Op(
         "set_value_with_tensor",
         ("x", "values", "starts", "ends", "steps", "axes", "decrease_axes", "none_axes"),
     ),
+    samples=(
+        {
+            "x": {"shape": (3, 5)},
+            "values": {"shape": (2,)},
+            "starts": (1,),
+            "ends": (3,),
+            "steps": (1,),
+            "axes": (1,),
+            "decrease_axes": (),
+            "none_axes": (),
+        },
+    ),
 )
 
 # From views.yaml.

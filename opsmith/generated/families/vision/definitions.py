@@ -905,7 +905,7 @@ read_file = _rt.Op(
     kernels=(_rt.Function("..kernels.vision.files", "read_file", ("filename",)),),
     data_type=(_rt.uint8,),
     backend=("place",),
-    traits=("ForwardOnlyTrait", "SideEffectTrait"),
+    traits=("ForwardOnlyTrait", "SideEffectTrait", "NoKernelsTrait"),
 )
 
 # From vision.yaml.
@@ -919,5 +919,5 @@ decode_jpeg = _rt.Op(
     kernels=(_rt.Function("..kernels.vision.files", "decode_jpeg", ("x", "mode")),),
     backend=("place", "x"),
     requirements=(_rt.Requirement("mode", "in", _rt.Constant(("unchanged", "gray", "rgb"))),),
-    traits=("ForwardOnlyTrait",),
+    traits=("ForwardOnlyTrait", "NoKernelsTrait"),
 )
