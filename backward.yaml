@@ -688,6 +688,27 @@
   invoke : take_along_axis_grad(x, indices, out_grad, axis)
   no_need_buffer : x
 
+- backward_op : cummax_grad
+  forward : cummax (Tensor x, int axis, DataType dtype) -> Tensor(out), Tensor(indices)
+  args : (Tensor x, Tensor indices, Tensor out_grad, int axis)
+  output : Tensor(x_grad)
+  invoke : take_along_axis_grad(x, indices, out_grad, axis)
+  no_need_buffer : x
+
+- backward_op : cummin_grad
+  forward : cummin (Tensor x, int axis, DataType dtype) -> Tensor(out), Tensor(indices)
+  args : (Tensor x, Tensor indices, Tensor out_grad, int axis)
+  output : Tensor(x_grad)
+  invoke : take_along_axis_grad(x, indices, out_grad, axis)
+  no_need_buffer : x
+
+- backward_op : kthvalue_grad
+  forward : kthvalue (Tensor x, int k, int axis, bool keepdim) -> Tensor(out), Tensor(indices)
+  args : (Tensor x, Tensor indices, Tensor out_grad, int axis)
+  output : Tensor(x_grad)
+  composite : kthvalue_grad(x, indices, out_grad, axis)
+  no_need_buffer : x
+
 # Losses
 
 - backward_op : cross_entropy_grad

@@ -1936,7 +1936,7 @@
   kernel :
     func : cummax
     data_type : x
-  backward : auto
+  backward : cummax_grad
 
 - op : cummin
   doc : The smallest element so far along `axis`, and its position. Of equal ones the last counts, and NaN wins.
@@ -1945,7 +1945,7 @@
   kernel :
     func : cummin
     data_type : x
-  backward : auto
+  backward : cummin_grad
 
 - op : l1_norm
   doc : The sum of the magnitudes of all elements.
@@ -2678,7 +2678,7 @@
   output : Tensor(out), Tensor(indices)
   kernel :
     func : kthvalue
-  backward : auto
+  backward : kthvalue_grad
 
 # Losses
 

@@ -45,7 +45,7 @@ class Twin:
     name: str
     call: Call
     torch: Call
-    paddle: bool  # whether Paddle can run it on a CPU
+    paddle: bool  # whether Paddle runs it on a CPU within seconds
 
 
 def twin(

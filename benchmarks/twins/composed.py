@@ -16,8 +16,8 @@ TWINS = [
     twin(F + "bilinear", floats((256, 128)), floats((256, 128)), floats((64, 128, 128))),
     twin("diag_embed", floats((1024, 32))),
     twin("amax", floats(), 1),
-    twin("amin", floats(), 0),
-    twin("cumprod", floats(low=0.95, high=1.05), 1),
+    twin("amin", floats(), 0, paddle=False),
+    twin("cumprod", floats(low=0.95, high=1.05), 1, paddle=False),  # its gradient takes minutes
     twin("logcumsumexp", floats(), 1),
     twin("cummax", floats(), 1),
     twin("cummin", floats(), 0),

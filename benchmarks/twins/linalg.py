@@ -28,7 +28,8 @@ def cholesky_solve(torch, x, y):
 def factorisations(shape, label):
     x = regular(shape)
     return [
-        *(twin(L + name, x, name=f"{name} {label}") for name in ("cholesky", "inv", "det", "qr", "eigh")),
+        *(twin(L + name, x, name=f"{name} {label}") for name in ("cholesky", "inv", "det")),
+        *(twin(L + name, x, name=f"{name} {label}", paddle=False) for name in ("qr", "eigh")),
         twin(L + "solve", x, floats(shape), name=f"solve {label}"),
         twin(L + "triangular_solve", x, floats(shape), torch=triangular_solve, name=f"triangular_solve {label}"),
         twin(L + "lu", x, torch=L + "lu_factor", name=f"lu {label}"),
@@ -41,7 +42,8 @@ TWINS = [
     twin(L + "inv", regular((1 << 16, 4, 4)), name="inv of tiny ones"),
     twin(L + "cholesky_solve", floats(BATCH), regular(BATCH), torch=cholesky_solve),
     twin(L + "slogdet", regular(BATCH), torch=lambda torch, x: torch.stack(torch.linalg.slogdet(x))),
-    *(twin(L + name, floats(BATCH)) for name in ("svd", "pinv")),
+    twin(L + "svd", floats(BATCH), paddle=False),
+    twin(L + "pinv", floats(BATCH)),
     twin(L + "svdvals", floats(BATCH), paddle=False),
     twin(L + "eigvalsh", regular(BATCH)),
     twin(L + "eigvals", floats((4096, 16, 16), tracked=False)),

@@ -255,7 +255,9 @@ __all__ = [
     "ctc_align",
     "cudnn_lstm",
     "cummax",
+    "cummax_grad",
     "cummin",
+    "cummin_grad",
     "cumprod",
     "cumprod_",
     "cumsum",
@@ -500,6 +502,7 @@ __all__ = [
     "kldiv_loss",
     "kron",
     "kthvalue",
+    "kthvalue_grad",
     "l1_norm",
     "label_smooth",
     "lamb_",
@@ -7528,6 +7531,36 @@ def topk_grad(x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLi
     Generated from `topk_grad` in backward.yaml.
     """
     return _self.take_along_axis_grad(x, indices, out_grad, axis)
+
+
+def cummax_grad(
+    x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.Tensor:
+    """The gradient of `cummax`.
+
+    Generated from `cummax_grad` in backward.yaml.
+    """
+    return _self.take_along_axis_grad(x, indices, out_grad, axis)
+
+
+def cummin_grad(
+    x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.Tensor:
+    """The gradient of `cummin`.
+
+    Generated from `cummin_grad` in backward.yaml.
+    """
+    return _self.take_along_axis_grad(x, indices, out_grad, axis)
+
+
+def kthvalue_grad(
+    x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+) -> _rt.Tensor:
+    """The gradient of `kthvalue`.
+
+    Generated from `kthvalue_grad` in backward.yaml.
+    """
+    return _ops.kthvalue_grad.rule(x, indices, out_grad, axis)
 
 
 def cross_entropy_grad(

@@ -8,8 +8,8 @@ _rt.require_format(1, __name__)
 _rt.require_specs(
     __name__,
     {
-        "ops.yaml": "a8c1f8ea078a82c8",
-        "backward.yaml": "5cbd2d184db8015e",
+        "ops.yaml": "1717f49971d2a1b7",
+        "backward.yaml": "d085d35335b7c609",
         "op_compat.yaml": "7ce7d647ec127415",
         "ops/collectives.yaml": "2997e9fddc2672d6",
         "ops/complex.yaml": "66f5324a1c0cd71b",

@@ -6625,6 +6625,42 @@ topk_grad = _rt.Op(
 )
 
 # From backward.yaml.
+cummax_grad = _rt.Op(
+    _LIBRARY,
+    "cummax_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From backward.yaml.
+cummin_grad = _rt.Op(
+    _LIBRARY,
+    "cummin_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    amp="none",
+    is_backward=True,
+)
+
+# From backward.yaml.
+kthvalue_grad = _rt.Op(
+    _LIBRARY,
+    "kthvalue_grad",
+    inputs=(_rt.Input("x", shape_only=True), _rt.Input("indices"), _rt.Input("out_grad")),
+    attributes=(_rt.Attribute("axis", "int"),),
+    outputs=(_rt.Output("x_grad"),),
+    composite=_rt.Function(
+        "..kernels.sorting.selection", "kthvalue_grad", ("x", "indices", "out_grad", "axis")
+    ),
+    amp="none",
+    is_backward=True,
+)
+
+# From backward.yaml.
 cross_entropy_grad = _rt.Op(
     _LIBRARY,
     "cross_entropy_grad",

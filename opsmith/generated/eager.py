@@ -3720,6 +3720,22 @@ def logcumsumexp(x: _rt.Tensor, axis: int, flatten: bool, exclusive: bool, rever
     return out
 
 
+class CummaxGradNode(_rt.GradNode):
+    """The gradient of `cummax`, by `cummax_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.cummax
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, indices: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.cummax_grad(x, indices, out_grad, axis)
+        return (x_grad,)
+
+
 def cummax(x: _rt.Tensor, axis: int, dtype: _rt.DTypeLike | None) -> tuple[_rt.Tensor, _rt.Tensor]:
     """Generated from `cummax` in ops.yaml."""
     if axis.__class__ is not int:
@@ -3733,8 +3749,24 @@ def cummax(x: _rt.Tensor, axis: int, dtype: _rt.DTypeLike | None) -> tuple[_rt.T
     _run = _ops.cummax.plans.get(_key) or _ops.cummax.plan(_key, x, axis, dtype)
     out, indices = _run(x)
     if x._tracked and _mode.grad_enabled:
-        _rt.DerivedGradNode(_ops.cummax, (x,), (out, indices), (axis, dtype))
+        CummaxGradNode((x,), (out, indices), (_rt.shape_only(x), indices, axis))
     return (out, indices)
+
+
+class CumminGradNode(_rt.GradNode):
+    """The gradient of `cummin`, by `cummin_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.cummin
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, indices: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.cummin_grad(x, indices, out_grad, axis)
+        return (x_grad,)
 
 
 def cummin(x: _rt.Tensor, axis: int, dtype: _rt.DTypeLike | None) -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -3750,7 +3782,7 @@ def cummin(x: _rt.Tensor, axis: int, dtype: _rt.DTypeLike | None) -> tuple[_rt.T
     _run = _ops.cummin.plans.get(_key) or _ops.cummin.plan(_key, x, axis, dtype)
     out, indices = _run(x)
     if x._tracked and _mode.grad_enabled:
-        _rt.DerivedGradNode(_ops.cummin, (x,), (out, indices), (axis, dtype))
+        CumminGradNode((x,), (out, indices), (_rt.shape_only(x), indices, axis))
     return (out, indices)
 
 
@@ -5458,6 +5490,22 @@ def topk(
     return (out, indices)
 
 
+class KthvalueGradNode(_rt.GradNode):
+    """The gradient of `kthvalue`, by `kthvalue_grad` in backward.yaml."""
+
+    __slots__ = ()
+    op = _ops.kthvalue
+    grads = ("required", "unused")
+    left_out = ()
+
+    @staticmethod
+    def backward(
+        _wanted: tuple[bool, ...], x: _Any, indices: _Any, axis: _Any, out_grad: _Any
+    ) -> tuple[_Any, ...]:
+        x_grad = _C_ops.kthvalue_grad(x, indices, out_grad, axis)
+        return (x_grad,)
+
+
 def kthvalue(x: _rt.Tensor, k: int, axis: int, keepdim: bool) -> tuple[_rt.Tensor, _rt.Tensor]:
     """Generated from `kthvalue` in ops.yaml."""
     if k.__class__ is not int:
@@ -5473,7 +5521,7 @@ def kthvalue(x: _rt.Tensor, k: int, axis: int, keepdim: bool) -> tuple[_rt.Tenso
     _run = _ops.kthvalue.plans.get(_key) or _ops.kthvalue.plan(_key, x, k, axis, keepdim)
     out, indices = _run(x)
     if x._tracked and _mode.grad_enabled:
-        _rt.DerivedGradNode(_ops.kthvalue, (x,), (out, indices), (k, axis, keepdim))
+        KthvalueGradNode((x,), (out, indices), (_rt.shape_only(x), indices, axis))
     return (out, indices)
 
 

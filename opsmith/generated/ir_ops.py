@@ -4498,7 +4498,7 @@ class CummaxOp(_rt.SpecOp):
     op_name = "pd_op.cummax"
     definition = _ops.cummax
     run_eagerly = staticmethod(_eager.cummax)
-    derived = True
+    grad_node = _eager.CummaxGradNode
 
     x = _rt.OperandField(0)
     axis = _rt.AttributeField("axis")
@@ -4511,6 +4511,9 @@ class CummaxOp(_rt.SpecOp):
         _cls, x: _rt.TensorLike, axis: int = -1, dtype: _rt.DTypeLike | None = _rt.int64
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, axis, dtype)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.axis)
 
 
 class CumminOp(_rt.SpecOp):
@@ -4519,7 +4522,7 @@ class CumminOp(_rt.SpecOp):
     op_name = "pd_op.cummin"
     definition = _ops.cummin
     run_eagerly = staticmethod(_eager.cummin)
-    derived = True
+    grad_node = _eager.CumminGradNode
 
     x = _rt.OperandField(0)
     axis = _rt.AttributeField("axis")
@@ -4532,6 +4535,9 @@ class CumminOp(_rt.SpecOp):
         _cls, x: _rt.TensorLike, axis: int = -1, dtype: _rt.DTypeLike | None = _rt.int64
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, axis, dtype)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.axis)
 
 
 class L1NormOp(_rt.SpecOp):
@@ -6308,7 +6314,7 @@ class KthvalueOp(_rt.SpecOp):
     op_name = "pd_op.kthvalue"
     definition = _ops.kthvalue
     run_eagerly = staticmethod(_eager.kthvalue)
-    derived = True
+    grad_node = _eager.KthvalueGradNode
 
     x = _rt.OperandField(0)
     k = _rt.AttributeField("k")
@@ -6322,6 +6328,9 @@ class KthvalueOp(_rt.SpecOp):
         _cls, x: _rt.TensorLike, k: int = 1, axis: int = -1, keepdim: bool = False
     ) -> tuple[_rt.Tensor, _rt.Tensor]:
         return _cls.append(x, k, axis, keepdim)
+
+    def saved(self) -> tuple[_Any, ...]:
+        return (self.x, self.indices, self.axis)
 
 
 class CrossEntropyOp(_rt.SpecOp):
@@ -10401,6 +10410,63 @@ class TopkGradOp(_rt.SpecOp):
         _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
     ) -> _rt.Tensor:
         return _C_ops.topk_grad(x, indices, out_grad, axis)
+
+
+class CummaxGradOp(_rt.SpecOp):
+    """`cummax_grad` in a program. Generated from `cummax_grad` in backward.yaml."""
+
+    op_name = "pd_op.cummax_grad"
+    definition = _ops.cummax_grad
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.Tensor:
+        return _C_ops.cummax_grad(x, indices, out_grad, axis)
+
+
+class CumminGradOp(_rt.SpecOp):
+    """`cummin_grad` in a program. Generated from `cummin_grad` in backward.yaml."""
+
+    op_name = "pd_op.cummin_grad"
+    definition = _ops.cummin_grad
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.Tensor:
+        return _C_ops.cummin_grad(x, indices, out_grad, axis)
+
+
+class KthvalueGradOp(_rt.SpecOp):
+    """`kthvalue_grad` in a program. Generated from `kthvalue_grad` in backward.yaml."""
+
+    op_name = "pd_op.kthvalue_grad"
+    definition = _ops.kthvalue_grad
+
+    x = _rt.OperandField(0)
+    indices = _rt.OperandField(1)
+    out_grad = _rt.OperandField(2)
+    axis = _rt.AttributeField("axis")
+    x_grad = _rt.ResultField(0)
+
+    @classmethod
+    def build(
+        _cls, x: _rt.TensorLike, indices: _rt.TensorLike, out_grad: _rt.TensorLike, axis: int
+    ) -> _rt.Tensor:
+        return _C_ops.kthvalue_grad(x, indices, out_grad, axis)
 
 
 class CrossEntropyGradOp(_rt.SpecOp):
