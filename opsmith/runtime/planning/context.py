@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,16 +17,15 @@ from opsmith.runtime.core.meta import MAX_BYTES, Layout, broadcast_shapes, dense
 from opsmith.runtime.dtypes import DType, as_dtype
 from opsmith.runtime.planning import complex_parts
 from opsmith.runtime.planning.bodies import tracer
+from opsmith.runtime.planning.calls import plan_kernel_call, plan_python_call, real_type
 from opsmith.runtime.planning.turns import Turn
-from opsmith.runtime.planning.write_checks import WriteGuard, written_inputs
-from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
+from opsmith.runtime.planning.write_checks import WriteGuard
+from opsmith.runtime.plans.buffer import Buffer, Number, Slot
 from opsmith.runtime.plans.marks import Arraywise, Elementwise, Kernel
 from opsmith.runtime.plans.plan import (
-    Call,
     Copy,
     Epilogue,
     Launch,
-    LibraryCall,
     Loop,
     Origin,
     PerTensor,
@@ -35,6 +33,7 @@ from opsmith.runtime.plans.plan import (
     Product,
     Reduce,
     Sweep,
+    buffers_in,
 )
 from opsmith.runtime.tensor import Tensor, tensor_from_array
 
@@ -160,7 +159,7 @@ class Context:
             raise TypeError(f"{body.name} takes {len(body.parameters)} arguments, got {len(inputs)}")
         inputs = tuple(self._apart(x, written).broadcast_to(shape) if isinstance(x, Buffer) else x for x in inputs)
         if (written and 0 not in shape) or any(isinstance(x, PerTensor) for x in outputs):
-            real = _real_type([dtype] if dtype else [x.dtype for x in lanes])
+            real = real_type([dtype] if dtype else [x.dtype for x in lanes])
             require_unchanged(body.function)
             if any(map(complex_parts.is_complex, (*inputs, *outputs))):
                 complex_parts.sweep(self, body, inputs, outputs, real)
@@ -183,10 +182,10 @@ class Context:
         if not isinstance(body, Arraywise):
             raise TypeError(f"ctx.call takes an @arraywise function, got {body!r}")
         if self._guard:
-            self._guard.read(_buffers(inputs))
+            self._guard.read(buffers_in(inputs))
         results = tracer().lower_body(self, body, inputs)
         if self._guard:
-            self._guard.write(_buffers(results))
+            self._guard.write(buffers_in(results))
         targets = [None] * len(results) if out is None else [out] if isinstance(out, Buffer) else out
         if len(targets) != len(results):
             raise ValueError(f"{body.name} has {len(results)} results, but `out` has {len(targets)} buffers")
@@ -208,45 +207,7 @@ class Context:
         tuples. `work` is the cost in elements touched, which decides whether threads are worth waking. `blocks` sizes
         a GPU's grid, which by default has a thread for each element of the largest array.
         """
-        if not kernel.serves(self.backend):
-            raise NotImplementedError(
-                f"{self.op_name}: its kernel {kernel.name} is for {kernel.backend}, not {self.backend}"
-            )
-        outputs = tuple(out) if isinstance(out, tuple) else (out,)
-        if len(inputs) + len(outputs) != len(kernel.parameters):
-            given = len(inputs) + len(outputs)
-            raise TypeError(f"{kernel.name} takes {len(kernel.parameters)} arguments, got {given}")
-        written, read = list(_buffers(outputs)), list(_buffers(inputs))
-        if any(x.dtype.is_complex for x in read + written):
-            inputs, outputs = _as_pairs(inputs), _as_pairs(outputs)
-            written, read = list(_buffers(outputs)), list(_buffers(inputs))
-        if written and not any(x.size for x in written):
-            return
-        staged: dict[Buffer, Buffer] = {}
-        if self.backend == "cuda" and any(x.dtype.is_half for x in read + written):
-            from opsmith.runtime.planning.half_uses import unstaged_halves  # which keeps it out of start-up
-
-            staged = {x: x for x in unstaged_halves(kernel, (*inputs, *outputs), read + written)}
-        # A kernel may add to an output, or write only a part of it.
-        updated = [x for x in outputs if self._guard and any(map(self._guard.has_contents, _buffers([x])))]
-        self._stage(tuple(updated), staged, read=True)
-        passed = self._stage(inputs, staged, read=True), self._stage(outputs, staged, read=False)
-        work = sum(x.size for x in read + written) if work is None else work
-        real = _real_type([x.dtype for x in read + written])
-        require_unchanged(kernel.function)
-        guard = None if kernel.is_built_in else self._guard
-        changed, at_risk = written_inputs(kernel, *passed) if guard else ([], [])
-        private = {x: self._copy_of(x) for x in at_risk if guard and x.slot in guard.read_only}
-        inputs = _replaced(passed[0], private) if private else passed[0]
-        self._add(Call, inputs, passed[1], kernel=kernel, real=real, work=work, blocks=blocks)
-        if guard:
-            guard.write(changed)
-            changed += [copy for x, copy in staged.items() if copy in at_risk and guard.can_write(x)]
-            originals = {copy: x for x, copy in staged.items()}
-            written = list(dict.fromkeys(written + [originals.get(x, x) for x in changed]))
-            guard.require_apart(staged.keys() & written, written)
-        for target in self.each(written):
-            self.copy(staged.get(target, target), target)
+        plan_kernel_call(self, kernel, inputs, tuple(out) if isinstance(out, tuple) else (out,), work, blocks)
 
     def product(self, a: Buffer, b: Buffer, out: Buffer, *, accumulate: bool = False) -> None:
         """On a GPU, `out = a @ b` or `out += a @ b` by cuBLAS, for floats of [batch, rows, columns].
@@ -311,8 +272,8 @@ class Context:
         inputs, outputs = turn.operands(steps)
         inputs += tuple(bound for bound in (start, stop) if isinstance(bound, Number))
         if self._guard:
-            self._guard.read(_buffers(inputs))
-            self._guard.write(_buffers(outputs))
+            self._guard.read(buffers_in(inputs))
+            self._guard.write(buffers_in(outputs))
         body, bindings = Plan(self.backend, tuple(turn.bindings), steps, ()), tuple(turn.bindings.values())
         fields: dict[str, Any] = {"skips": (), "op_name": self.op_name, "origin": self._origin, "memory": Slot()}
         fields |= {"count": count, "start": start, "stop": stop, "shared": shared, "workers": workers}
@@ -377,38 +338,17 @@ class Context:
         buffers = [x for x in (*inputs, *outputs) if isinstance(x, Buffer)]
         if batched and (len({x.shape[:1] for x in buffers}) != 1 or not buffers[0].ndim):
             raise ValueError(f"a batch needs one size for every first axis, got {[list(x.shape) for x in buffers]}")
-        if any(x.size for x in _buffers(outputs)):
+        if any(x.size for x in buffers_in(outputs)):
             fields = {"is_batched": batched, "work": sum(x.size for x in buffers) if work is None else work}
             on_gpu = None if on_gpu is None else library_function(on_gpu, self.op_name)
-            self._call_python(library_function(function, self.op_name), inputs, outputs, on_gpu=on_gpu, **fields)
+            plan_python_call(self, library_function(function, self.op_name), inputs, outputs, on_gpu=on_gpu, **fields)
 
     def on_host(self, function: Callable[..., object], x: Buffer, *, out: Buffer) -> None:
         """A `call_library` of `function(source, target)` on contiguous arrays, for calls that must always be made.
 
         It runs even if `out` is empty, and leaves BLAS and the function's errors as they are.
         """
-        self._call_python(function, [self.contiguous(x)], [out])
-
-    def _call_python(
-        self,
-        function: Callable[..., object],
-        inputs: Sequence[object],
-        outputs: Sequence[Buffer | None],
-        **fields: object,
-    ) -> None:
-        if any(turn.shared for turn in self._turns):
-            raise ValueError("a loop whose turns are shared among threads cannot call Python")
-        if any(isinstance(x, (tuple, list)) and any(_buffers(x)) for x in inputs):
-            raise TypeError("a library call takes each buffer as an argument of its own, not in a list")
-        targets = tuple(x if x is None or x.is_contiguous else self.scratch(x.shape, x.dtype) for x in outputs)
-
-        def source(x: Buffer) -> Buffer:
-            return self._apart(x if self.backend == "cpu" else self.contiguous(x), _buffers(targets))
-
-        sources = tuple(source(x) if isinstance(x, Buffer) else x for x in inputs)
-        self._add(LibraryCall, sources, targets, function=function, **fields)
-        for target, output in self.each(zip(_buffers(targets), _buffers(outputs), strict=True)):
-            self.copy(target, output)
+        plan_python_call(self, function, [self.contiguous(x)], [out])
 
     def parameter(self, value: Any) -> Any:
         """Declare the next argument of the plan, given an example: a Tensor, a number, or None.
@@ -438,56 +378,3 @@ class Context:
             self._guard.record(inputs, outputs)
         fields |= {"skips": self._skips, "op_name": self.op_name, "origin": self._origin}
         self.append(kind(inputs=inputs, outputs=outputs, **fields))
-
-    def _stage(self, value: Any, staged: dict[Buffer, Buffer], *, read: bool) -> Any:
-        if isinstance(value, (tuple, list)) and not _is_number_list(value):
-            return tuple([x if x.__class__ is int else self._stage(x, staged, read=read) for x in value])
-        if isinstance(value, list):
-            kind = float if any(isinstance(item, float) for item in value) else type(value[0]) if value else int
-            return self.constant(value, kind)
-        if not isinstance(value, Buffer) or (value.is_contiguous and not value.dtype.is_half):
-            return value
-        if value not in staged:
-            staged[value] = self.scratch(value.shape, value.dtype.compute)
-            if read:
-                self.copy(value, staged[value])
-        return staged[value]
-
-
-def _is_number_list(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, (int, float)) for item in value)
-
-
-def _buffers(values: Iterable[Any]) -> Iterator[Buffer]:
-    for value in values:
-        if value.__class__ is int:  # as most of a kernel's arguments are
-            continue
-        if isinstance(value, (tuple, list)):
-            yield from _buffers(value)
-        elif isinstance(value, (Buffer, Pointer)):
-            yield value.buffer if isinstance(value, Pointer) else value
-
-
-@overload
-def _as_pairs(value: tuple[object, ...]) -> tuple[object, ...]: ...
-@overload
-def _as_pairs(value: object) -> object: ...
-def _as_pairs(value: object) -> object:
-    """A kernel's arguments, with each complex buffer as real pairs."""
-    if isinstance(value, (tuple, list)):
-        return type(value)(map(_as_pairs, value)) if any(x.dtype.is_complex for x in _buffers(value)) else value
-    if isinstance(value, Pointer):
-        return Pointer(cast(Buffer, _as_pairs(value.buffer)))
-    return value.pairs() if isinstance(value, Buffer) and value.dtype.is_complex else value
-
-
-def _replaced(values: tuple[object, ...], copies: dict[Buffer, Buffer]) -> tuple[object, ...]:
-    return tuple(
-        _replaced(x, copies) if isinstance(x, tuple) else copies.get(x, x) if isinstance(x, Buffer) else x
-        for x in values
-    )
-
-
-def _real_type(candidates: Iterable[DType]) -> DType:
-    floats = [dtype.real.compute for dtype in candidates if dtype.is_inexact]
-    return functools.reduce(dtypes.wider, floats) if floats else dtypes.float64

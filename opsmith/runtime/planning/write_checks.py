@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from opsmith.runtime.core.errors import ReadOnlyError
 from opsmith.runtime.plans.buffer import Buffer, Pointer, Slot
 from opsmith.runtime.plans.marks import Kernel
-from opsmith.runtime.plans.plan import PerTensor
+from opsmith.runtime.plans.plan import buffers_in
 
 _HIDDEN_COPY = (
     "it writes to a copy that ctx.reshape or ctx.contiguous made of a {} buffer, which is left unchanged; "
@@ -20,8 +20,8 @@ class WriteGuard:
     """Follows the launches of one op. An input may be written only if it is among the outputs, as it is in place."""
 
     def __init__(self, inputs: Mapping[str, object], outputs: Sequence[object]) -> None:
-        targets = {buffer.slot for buffer in _buffers(outputs)}
-        named = {x.slot: f"its input {name!r}" for name, value in inputs.items() for x in _buffers([value])}
+        targets = {buffer.slot for buffer in buffers_in(outputs)}
+        named = {x.slot: f"its input {name!r}" for name, value in inputs.items() for x in buffers_in([value])}
         self.read_only = {slot: what for slot, what in named.items() if slot not in targets}
         self._written = set(named)
         self._sources: dict[Slot, Buffer] = {}  # of the copies
@@ -32,12 +32,12 @@ class WriteGuard:
         self._sources[copy.slot] = self._sources.get(source.slot, source)
 
     def record(self, inputs: Sequence[object], outputs: Sequence[object]) -> None:
-        self.read(_buffers(inputs))
-        for buffer in _buffers(x for x in outputs if not isinstance(x, Pointer)):
+        self.read(buffers_in(inputs))
+        for buffer in buffers_in(x for x in outputs if not isinstance(x, Pointer)):
             if buffer.overlaps_itself:
                 window = f"shape {list(buffer.shape)} and strides {list(buffer.strides)}"
                 raise ValueError(f"it writes to a window of {window}, whose elements share memory")
-        self.write(_buffers(outputs))
+        self.write(buffers_in(outputs))
 
     def read(self, buffers: Iterable[Buffer]) -> None:
         for buffer in buffers:
@@ -69,7 +69,7 @@ class WriteGuard:
         return buffer.slot.nbytes is None or buffer.slot in self._written
 
     def finish(self, results: Sequence[object]) -> None:
-        self.read(_buffers(results))
+        self.read(buffers_in(results))
         for slot, was_read in self._ahead.items():
             if not was_read:
                 raise ValueError(_HIDDEN_COPY.format(self._sources[slot].meta))
@@ -88,14 +88,6 @@ def written_inputs(kernel: Kernel, inputs: Sequence[object], outputs: Sequence[o
     certain, possible = written_leaves(kernel, describe_arguments((*inputs, *outputs))[0])
     given = list(enumerate(leaves(inputs)))
     return [
-        list(_buffers(x for at, x in given if at in certain)),
+        list(buffers_in(x for at, x in given if at in certain)),
         [x for at, x in given if at in possible and isinstance(x, Buffer)],
     ]
-
-
-def _buffers(values: Iterable[object]) -> Iterator[Buffer]:
-    for value in values:
-        if isinstance(value, (tuple, list)):
-            yield from _buffers(value)
-        elif isinstance(value, (Buffer, Pointer, PerTensor)):
-            yield value if isinstance(value, Buffer) else value.buffer

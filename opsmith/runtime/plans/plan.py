@@ -208,6 +208,8 @@ def slots_in(values: Iterable[Any]) -> Iterator[Slot]:
 
 def buffers_in(values: Iterable[object]) -> Iterator[Buffer]:
     for value in values:
+        if value.__class__ is int:
+            continue
         if isinstance(value, (Buffer, PerTensor, Pointer)):
             yield value if isinstance(value, Buffer) else value.buffer
         elif isinstance(value, (tuple, list)):
