@@ -1,3 +1,4 @@
+import itertools
 import sys
 
 import numpy as np
@@ -115,3 +116,53 @@ def test_recompute_keeps_no_temporary_that_was_written():
     with journal.recording():
         block(opsmith.ones([2]))
     assert list(journal._overwritten) == storages
+
+
+class Scheduled(nn.Layer):
+    """It moves a Python number, a tensor that is no buffer, and a buffer's `data`."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.last, self.gain = 0, opsmith.ones([2]), None
+        self.register_buffer("mean", opsmith.ones([2]))
+
+    def forward(self, x):
+        if self.gain is None:
+            self.gain = self.create_parameter([2])
+        self.calls += 1
+        self.mean.data = self.mean * 0.5 + x.detach()
+        self.last = (x * self.calls * self.gain * self.mean.clone() + self.last).tanh()
+        return self.last
+
+
+def test_recompute_moves_the_attributes_of_a_layer_once():
+    seen = []
+    for run in (Scheduled.__call__, recompute):
+        opsmith.seed(1)
+        layer, x = Scheduled(), leaf(0.1, 0.2)
+        run(layer, run(layer, x)).sum().backward()
+        seen.append([layer.calls, *(x.tolist() for x in (layer.last, layer.mean, layer.gain.grad, x.grad))])
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x, calls: x * (1 + calls / 100),
+        lambda x, calls: x.roll(calls),
+        lambda x, calls: opsmith.concat([x[:-1], x[-1:] + calls]),
+        lambda x, calls: x[: 4 + calls],
+    ],
+)
+@pytest.mark.parametrize("size", [8, 2048])
+def test_recompute_refuses_a_second_call_that_computes_something_else(change, size):
+    calls = itertools.count()
+    y = recompute(lambda x: change(x, next(calls)).sin(), leaf(*np.linspace(0, 1, size).tolist()))
+    with pytest.raises(RuntimeError, match="other values the second time"):
+        y.sum().backward()
+
+
+def test_recompute_takes_infinities_and_differences_of_rounding():
+    factors, x = iter([1, 1 + 2e-7]), leaf(*np.linspace(0, 1, 2050).tolist(), np.inf, np.nan)
+    recompute(lambda x: (x * next(factors)).sin(), x).sum().backward()
+    np.testing.assert_allclose(x.grad.numpy()[:-2], np.cos(x.numpy()[:-2]), rtol=1e-5)

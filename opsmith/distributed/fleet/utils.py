@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from opsmith.autograd.saving import saved_tensors_hooks
+from opsmith.distributed.fleet.sketch import Sketch
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.mode import casting, enable_grad, in_dynamic_mode, mode
 from opsmith.runtime.eager.journal import Journal
@@ -30,7 +30,8 @@ def recompute(
 ) -> T:
     """`function(*args, **kwargs)`, which the backward pass calls again for the tensors that its gradients need.
 
-    State that it moves, such as a batch norm's statistics, moves once, and the second call sees it as the first did.
+    The tensors that it writes and the attributes of layers that it sets move once, and the second call sees them as
+    the first did. If that call computes other values all the same, the backward pass raises.
     `use_reentrant` cannot change a result. In a program this is a plain call, since those choose what to keep.
     """
     if not (in_dynamic_mode() and mode.grad_enabled):
@@ -39,12 +40,12 @@ def recompute(
     versions, policy = _versions(inputs), mode.amp
     places = {"cpu", *(x.place.device_name for x in inputs)} if preserve_rng_state else ()
     streams = {place: get_rng_state(place) for place in places}
-    numbers, again, journal = itertools.count(), dict[int, Tensor](), Journal()
+    sketches, again, journal = list[Sketch | None](), dict[int, Tensor](), Journal()
 
     def pack(tensor: Tensor) -> Tensor | tuple[int]:
         """A parameter takes no further memory, and stays checked for writes. It takes a number like any other."""
-        number = next(numbers)
-        return tensor if tensor.persistable else (number,)
+        sketches.append(None if tensor.persistable else Sketch(tensor))
+        return tensor if tensor.persistable else (len(sketches) - 1,)
 
     def unpack(kept: Tensor | tuple[int]) -> Tensor:
         if isinstance(kept, Tensor):
@@ -67,16 +68,23 @@ def recompute(
         with journal.rewound():
             with _drawing_from(streams), enable_grad(), casting(policy), saved_tensors_hooks(note, Tensor.detach):
                 function(*args, **kwargs)
-            if len(saved) != count:
-                raise RuntimeError(f"recompute: the function saved {count} tensors, and {len(saved)} the second time")
+            if len(saved) != len(sketches):
+                raise _differs(f"saved {len(sketches)} tensors, and {len(saved)}")
             if _versions(saved) != when_saved:
                 raise RuntimeError("recompute: the function changes a tensor in place that one of its gradients needs")
+            if not all(first is None or first.matches(Sketch(x)) for first, x in zip(sketches, saved, strict=True)):
+                raise _differs("computed other values")
             return [copy_of(tensor) if journal.covers(tensor) else tensor for tensor in saved]
 
     with saved_tensors_hooks(pack, unpack), journal.recording():
-        result = function(*args, **kwargs)
-    count = next(numbers)
-    return result
+        return function(*args, **kwargs)
+
+
+def _differs(how: str) -> RuntimeError:
+    return RuntimeError(
+        f"recompute: the function {how} the second time, so its gradient would be wrong. Pass it what varies, such "
+        "as a counter, as an argument, and see that no tensor that it reads is changed in place before backward()"
+    )
 
 
 def _versions(tensors: Sequence[Tensor]) -> list[int]:

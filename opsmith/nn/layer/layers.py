@@ -122,6 +122,8 @@ class Layer:
         return _register(self._state_hooks, _Hook(hook), False)
 
     def __setattr__(self, name: str, value: Tensor) -> None:
+        for journal in thread_mode.journals:
+            journal.note_assignment(self, name)
         own = vars(self)
         home = None
         if is_parameter(value):
@@ -141,8 +143,6 @@ class Layer:
                 if name in own[table]:
                     if not (value is None or (table == "_buffers" and isinstance(value, TensorBase))):
                         raise TypeError(f"{name!r} must be {kind} or None, got {type(value).__name__}")
-                    for journal in thread_mode.journals:
-                        journal.note_assignment(self, name)
                     own[table][name] = value
         super().__setattr__(name, value)
 

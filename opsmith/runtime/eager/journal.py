@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import numbers
 import sys
 from collections.abc import Iterator
 
@@ -12,12 +13,15 @@ from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, new_tensor
 
+_UNKNOWN = object()
+
 
 class Journal:
     def __init__(self) -> None:
         # For each storage, the old elements of each window on it, in the order of the first writes.
         self._overwritten: dict[Storage, dict[tuple[Layout, int], Tensor]] = {}
         self._replaced: dict[tuple[int, str], tuple[object, str, object]] = {}
+        self._rebound: dict[Tensor, Tensor] = {}
 
     def note_write(self, tensor: Tensor) -> None:
         base = tensor if tensor._base is None else tensor._base
@@ -27,7 +31,10 @@ class Journal:
                 windows[window] = copy_of(tensor)
 
     def note_assignment(self, owner: object, name: str) -> None:
-        self._replaced.setdefault((id(owner), name), (owner, name, getattr(owner, name)))
+        self._replaced.setdefault((id(owner), name), (owner, name, _earlier(vars(owner).get(name, _UNKNOWN))))
+
+    def note_rebinding(self, tensor: Tensor) -> None:
+        self._rebound.setdefault(tensor, tensor.detach())
 
     def covers(self, tensor: Tensor) -> bool:
         return tensor._storage in self._overwritten
@@ -56,6 +63,20 @@ class Journal:
                     undo.callback(copy_into, window, copy_of(window))
                     copy_into(window, old)
             for owner, name, value in self._replaced.values():
-                undo.callback(setattr, owner, name, getattr(owner, name))
-                setattr(owner, name, value)
+                if name in vars(owner):
+                    undo.callback(setattr, owner, name, vars(owner)[name])
+                    if value is not _UNKNOWN:
+                        setattr(owner, name, value)
+            for tensor, old in self._rebound.items():
+                undo.callback(setattr, tensor._storage, "version", tensor._storage.version)
+                undo.callback(tensor._rebind, tensor.detach())
+                tensor._rebind(old)
             yield
+
+
+def _earlier(value: object) -> object:
+    """What to keep of an attribute's old value. Anything with a history would keep every earlier step alive."""
+    if isinstance(value, Tensor) and not value.is_leaf:
+        value = value.detach()
+        value._tracked = True
+    return value if value is None or isinstance(value, (Tensor, numbers.Number, str)) else _UNKNOWN
