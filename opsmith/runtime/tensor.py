@@ -46,6 +46,7 @@ class _AutogradCalls:
     register_hook: Callable[[Tensor, Callable[[Tensor], Tensor | None]], HookHandle]
     retain_grads: Callable[[Tensor], None]
     lend_until_freed: Callable[[Tensor, object], None]
+    note_loan: Callable[[Tensor], None]
 
 
 autograd_calls = _AutogradCalls()
@@ -349,6 +350,9 @@ class Tensor(TensorBase):
         if value.meta != self.meta:
             self._edge = self._grad = None
             self._tracked = self._tracked and value.dtype.is_inexact
+        else:
+            for journal in mode.journals:
+                journal.note_rebinding(self)
         self._rebind(value)
         if isinstance(self._grad, Tensor) and self._grad._layout.backend != value._layout.backend:
             self._grad = tensor_from_array(self._grad._host(), value._layout.backend)
@@ -375,6 +379,7 @@ class Tensor(TensorBase):
             raise BufferError("gradients cannot follow a tensor into another library; export its detach()")
         if mode.handler is not None:
             mode.handler.before_host_access()
+        autograd_calls.note_loan(self)
         return {
             "version": 3,
             "data": (self._address if layout.size else 0, False),

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from opsmith.runtime.autograd.foreign_writes import lend_until_freed, shared
+from opsmith.runtime.autograd.foreign_writes import lend_until_freed, note_loan, shared
 from opsmith.runtime.backend import get_backend
 from opsmith.runtime.core.caching import rebinds
 from opsmith.runtime.core.meta import Layout
@@ -141,6 +141,7 @@ def borrow_on_gpu(layout: Layout, address: int, keep: object) -> Tensor:
 def lend_on_gpu(tensor: Tensor) -> object:
     """What another library must keep alive while it uses the memory. `borrow_on_gpu` recognises that meanwhile."""
     _run_held_calls()
+    note_loan(tensor)
     loan = _Loan(tensor._storage)
     if not tensor.size:
         return loan

@@ -311,11 +311,33 @@ def test_views_of_the_gradient_follow_a_clip_in_place():
     assert_array_equal(grad.numpy(), 2 * wanted)
 
 
-def test_numpy_cannot_write_behind_the_rows():
-    grad = gradient(BATCHES[0])
-    with pytest.raises(ValueError, match="read-only"):
-        np.asarray(grad)[0] = 1
-    assert np.array(grad).flags.writeable
+SHARES = [np.asarray, np.from_dlpack, lambda grad: np.asarray(grad.detach()), lambda grad: np.from_dlpack(grad[:6])]
+
+
+@pytest.mark.parametrize("share", SHARES)
+def test_a_write_by_another_library_reaches_the_update(share):
+    layer, wanted = table(), TABLE.copy()
+    optimizer = paddle.optimizer.SGD(0.1, layer.parameters())
+    for ids in BATCHES:
+        loss_of(layer, T(ids)).backward()
+        dense = layer.weight.grad.to_dense().numpy()
+        dense[4] = share(layer.weight.grad)[4] = 7
+        wanted -= 0.1 * dense
+        optimizer.step()
+        optimizer.clear_grad()
+    assert_allclose(layer.weight.numpy(), wanted, atol=1e-6)
+
+
+def test_a_shared_gradient_stays_sparse_until_it_is_written():
+    layer = table()
+    loss_of(layer, T(BATCHES[0])).backward()
+    grad = layer.weight.grad
+    array = np.from_dlpack(grad)
+    nn.utils.clip_grad_value_(layer.parameters(), 0.1)
+    assert grad.is_selected_rows() and abs(array).max() == np.float32(0.1)
+    array[4] = 7
+    assert grad.is_dense()
+    assert_array_equal(grad.numpy(), array)
 
 
 def test_a_clip_to_a_range_without_zero_reaches_every_row():

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from opsmith.runtime.autograd.foreign_writes import lend_until_freed
+from opsmith.runtime.autograd.foreign_writes import lend_until_freed, note_loan
 from opsmith.runtime.autograd.node import GradNode, fit_gradient
 from opsmith.runtime.autograd.scaling import at_scale, scaled_losses, scalings_behind
 from opsmith.runtime.autograd.selected_rows import SelectedRows, add_gradients
@@ -286,3 +286,4 @@ autograd_calls.backward = backward
 autograd_calls.register_hook = register_hook
 autograd_calls.retain_grads = retain_grads
 autograd_calls.lend_until_freed = lend_until_freed
+autograd_calls.note_loan = note_loan

@@ -23,7 +23,7 @@ _COPIED_BYTES = 1 << 22  # up to here a copy is kept, which is ten times as fast
 
 
 class Contents:
-    """What a CPU tensor held at one moment."""
+    """What a tensor held at one moment."""
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor, self._place = tensor, (tensor._layout, tensor._address)
@@ -33,7 +33,7 @@ class Contents:
         return (self._tensor._layout, self._tensor._address) != self._place or self._summarise() != self._summary
 
     def _summarise(self) -> bytes | int:
-        array = get_backend("cpu").to_host(self._tensor)
+        array = get_backend(self._tensor._layout.backend).to_host(self._tensor)
         if not array.flags.c_contiguous:
             distinct = tuple(slice(None) if stride else slice(1) for stride in array.strides)
             array = array[distinct].ravel("K")
@@ -77,6 +77,27 @@ class Watch:
         return _watches.setdefault(id(storage), cls(storage))
 
 
+class Mirror:
+    """A tensor that repeats what is stored elsewhere. From its first loan on, on any device, it is compared."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+        self._contents: Contents | None = None
+        _mirrors[id(tensor._storage)] = self
+
+    def note_loan(self) -> None:
+        self._contents = self._contents or Contents(self._tensor)
+
+    def note_refill(self) -> None:
+        self._contents = self._contents and Contents(self._tensor)
+
+    def count_write(self) -> None:
+        if self._contents is not None and self._contents.have_changed():
+            self._tensor._storage.version += 1
+            self._contents = None
+
+
+_mirrors: weakref.WeakValueDictionary[int, Mirror] = weakref.WeakValueDictionary()
 _watches: weakref.WeakValueDictionary[int, Watch] = weakref.WeakValueDictionary()
 loans_of_watched = [0]  # the total of all watches
 # By the id of each shared storage, its loans. A borrowed one has none. As a rule it is empty, which is quick to test.
@@ -85,8 +106,14 @@ shared: dict[int, list[Loan]] = {}
 
 def lend_until_freed(tensor: Tensor, owner: object) -> None:
     """Another library can write to the tensor for as long as `owner` lives."""
+    note_loan(tensor)
     if tensor._layout.backend == "cpu" and not tensor._storage.is_borrowed:
         weakref.finalize(owner, Loan(tensor).end).atexit = False
+
+
+def note_loan(tensor: Tensor) -> None:
+    if mirror := _mirrors.get(id(tensor._storage)):
+        mirror.note_loan()
 
 
 def count_writes(storage: Storage) -> None:

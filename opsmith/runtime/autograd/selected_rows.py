@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
 
 import numpy as np
 
+from opsmith.runtime.autograd.foreign_writes import Mirror
 from opsmith.runtime.backend import Place
 from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import casting, handled_by, in_dynamic_mode, mode, no_grad
@@ -22,7 +23,7 @@ from opsmith.runtime.planning.copying import copy_into
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 if TYPE_CHECKING:
-    from opsmith.runtime.ops.argument_types import Array, DTypeLike
+    from opsmith.runtime.ops.argument_types import Array
 
 G = TypeVar("G", bound=TensorBase)
 _DENSE_SLOTS = ("_layout", "_storage", "_address")
@@ -65,12 +66,13 @@ class Rows:
 class SelectedRows(Tensor):
     """An eager tensor that is stored as rows. Once it has been written in place, it is dense like any other."""
 
-    __slots__ = ("_has_dense_form", "_stored", "_writes_for_rows")
+    __slots__ = ("_has_dense_form", "_mirror", "_stored", "_writes_for_rows")
     have_been_made: ClassVar[bool] = False  # until then, a repeated step need not look for them
 
     def __init__(self, rows: Rows) -> None:
         SelectedRows.have_been_made = True
         self._stored, self._has_dense_form, self._writes_for_rows = rows, False, 0
+        self._mirror: Mirror | None = None
         self._tracked = False
         self._edge = self._grad = self._base = None
 
@@ -82,7 +84,7 @@ class SelectedRows(Tensor):
                 raise AttributeError(f"'SelectedRows' object has no attribute {name!r}")
             dense = _dense_form(self._stored)
             self._layout, self._storage, self._address = dense._layout, dense._storage, dense._address
-            self._has_dense_form = True
+            self._has_dense_form, self._mirror = True, Mirror(dense)
             return getattr(self, name)
 
     @property
@@ -91,13 +93,14 @@ class SelectedRows(Tensor):
 
     def _replace_rows(self, rows: Rows) -> None:
         self._stored = rows
-        if self._has_dense_form:  # which may have views
+        if self._mirror is not None:  # which may have views
             copy_into(self, _dense_form(rows))
+            self._mirror.note_refill()
             self._writes_for_rows = self._storage.writes
 
     def _rebind(self, other: Tensor) -> None:
         super()._rebind(other)
-        self._stored, self._writes_for_rows = None, 0  # type: ignore[assignment]
+        self._stored, self._mirror, self._writes_for_rows = None, None, 0  # type: ignore[assignment]
 
     @property
     def meta(self) -> Meta:
@@ -120,6 +123,8 @@ class SelectedRows(Tensor):
 
     @property
     def inplace_version(self) -> int:
+        if self._mirror is not None and self._storage.writes == self._writes_for_rows:
+            self._mirror.count_write()
         return self._storage.writes - self._writes_for_rows if self._has_dense_form else 0
 
     def rows(self) -> list[int]:
@@ -131,12 +136,6 @@ class SelectedRows(Tensor):
         """The stored values, one for each of `rows()`. `to_dense()` gives the whole tensor."""
         rows = self._rows
         return super().numpy(*args) if rows is None else rows.values.numpy()[rows.indices.numpy() >= 0]
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        array = super().__array__(dtype, copy)
-        if self._rows is not None and not copy:
-            array.flags.writeable = False  # a write would not reach the rows
-        return array
 
     def _require_rows(self) -> Rows:
         if self._rows is None:
