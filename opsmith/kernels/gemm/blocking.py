@@ -54,6 +54,7 @@ class Blocking(NamedTuple):
     packs_a: bool
     packs_b: bool
     stages: bool  # sums build up in the workspace and not in the output
+    interleaves: bool = False  # a pass takes rows of B from all over its stretch, and the next pass those after them
 
 
 def is_better_transposed(tile: Tile, p: Product) -> bool:
@@ -101,7 +102,9 @@ def choose_blocking(tile: Tile, p: Product, threads: int) -> Blocking:
         row_bytes = _ceil(_ceil(p.n, tile.columns), column_blocks) * tile.columns * size
         fewest = _ceil(_ceil(p.m, tile.rows), _SUMS_BYTES // (row_bytes * tile.rows))
         row_blocks *= _ceil(fewest, row_blocks)
-    return Blocking(TILES, splits, row_blocks, column_blocks, depth, packs_a, packs_b, stages)
+    # Adjacent rows of a page or less are too short for the processor to fetch ahead in. Distant ones make long streams.
+    interleaves = streams and p.m <= 2 and not converts
+    return Blocking(TILES, splits, row_blocks, column_blocks, depth, packs_a, packs_b, stages, interleaves)
 
 
 def gains_from_panels(tile: Tile, p: Product) -> bool:

@@ -38,7 +38,7 @@ def matrix_product(
     If K is split, one launch fills `partial` [batch, splits, m, n], and a REDUCE launch sums it into `out`.
     """
     batch, m, n, k, size, lanes, panel_width, step = sizes
-    method, splits, row_blocks, column_blocks, depth_step, packs_a, packs_b, stages = blocking
+    method, splits, row_blocks, column_blocks, depth_step, packs_a, packs_b, stages, interleaves = blocking
     has_bias, accumulate, relu = epilogue
     # Blocks start on a whole strip, so that no row's sum depends on how the work was shared.
     strip_height = DOT_ROWS if method == DOTS else _ROWS
@@ -77,13 +77,16 @@ def matrix_product(
             for other in range(1, splits):
                 store_sums(tile, (sums, _NO_BIAS, 1, 0), at(sums, other * m, 0), rows, columns)
         else:
-            for front in range(start, max(stop, start + 1), depth_step):  # K = 0 has an epilogue too
-                depth = min(depth_step, stop - front)
-                is_final = is_direct and front + depth == stop
+            passes = max((stop - start + depth_step - 1) // depth_step, 1)  # K = 0 has an epilogue too
+            advance, gap = (1, passes) if interleaves else (depth_step, 1)
+            for turn in range(passes):
+                front = start + turn * advance
+                depth = min(depth_step, (stop - front + gap - 1) // gap)
+                is_final = is_direct and turn + 1 == passes
                 adds = front > start or (is_direct and accumulate != 0)
                 bias_now, relu_now = (bias_block, relu) if is_final else (_NO_BIAS, 0)
-                a_block = at((a_item, a[1], a[2]), top, front)
-                b_block = at((b_item, b[1], b[2]), front, left)
+                a_block = at((a_item + front * a[2], a[1], a[2] * gap), top, 0)
+                b_block = at((b_item + front * b[1], b[1] * gap, b[2]), 0, left)
 
                 if method == DOTS:
                     if packs_b:
@@ -101,13 +104,13 @@ def matrix_product(
                     pack_b(tile, b_panels, at(b_block, 0, in_place), depth, columns - in_place)
                 for row in range(0, rows, PACKED_ROWS):
                     height, a_rows = min(PACKED_ROWS, rows - row), at(a_block, row, 0)
-                    a_panels = (a_rows[0], a[2], a[1], _ROWS * a[1])
+                    a_panels = (a_rows[0], a_rows[2], a[1], _ROWS * a[1])
                     if packs_a:
                         a_panels = (space + A_OFFSET, _STRIP_LANES * size, size, panel_depth * _STRIP_LANES * size)
                         pack_a(tile, a_panels, a_rows, height, depth)
                     if in_place > 0:
                         to = (at(sums, row, 0), at(bias_now, row, 0), adds, relu_now)
-                        multiply(tile, to, a_panels, (b_block[0], b[1], size, pitch), height, in_place, depth)
+                        multiply(tile, to, a_panels, (b_block[0], b_block[1], size, pitch), height, in_place, depth)
                     if in_place < columns:
                         to = (at(sums, row, in_place), at(bias_now, row, in_place), adds, relu_now)
                         multiply(tile, to, a_panels, b_panels, height, columns - in_place, depth)

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opsmith.kernels.gemm.prepacked.finish import Finish, finish, prefetch
+from opsmith.kernels.gemm.prepacked.finish import Finish, finish
 from opsmith.kernels.gemm.prepacked.kernel import Ints, Product, Steps, finish_at, list_rows, multiply_rows
 from opsmith.kernels.gemm.prepacked.lowering import Finishing, PlannedProduct, product_behind, stay_near
+from opsmith.kernels.simd.prefetching import prefetch
 from opsmith.kernels.simd.routines import address_of, with_choice
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.windows.geometry import WindowAxis

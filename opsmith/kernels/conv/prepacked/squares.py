@@ -11,9 +11,10 @@ import numpy as np
 
 from opsmith.kernels.conv import kernels
 from opsmith.kernels.conv.winograd import POINTS, transformed
-from opsmith.kernels.gemm.prepacked.finish import LINE, Finish, finish
+from opsmith.kernels.gemm.prepacked.finish import Finish, finish
 from opsmith.kernels.gemm.prepacked.kernel import Ints, Steps, finish_at, multiply
 from opsmith.kernels.gemm.prepacked.lowering import DEPTH, Finishing, pack, packed_shape, stay_near
+from opsmith.kernels.simd.prefetching import LINE
 from opsmith.kernels.simd.routines import address_of, typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.kernels.windows.geometry import WindowAxis

@@ -9,7 +9,8 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from opsmith.kernels.gemm.prepacked.finish import LINE, Finish, finish, prefetch
+from opsmith.kernels.gemm.prepacked.finish import Finish, finish
+from opsmith.kernels.simd.prefetching import LINE, prefetch
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import ir
 from opsmith.runtime.cpu.elements import Elements
