@@ -1,8 +1,10 @@
 """A recording knows which Python state it read, and hands back its writes undone."""
 
+import collections
 import contextlib
 import functools
 import os
+import sys
 import types
 
 import numpy as np
@@ -10,10 +12,15 @@ import pytest
 
 import opsmith as paddle
 from opsmith import nn, static
-from opsmith.jit.conversion import Recording
+from opsmith.jit.conversion import Recording, guards
 from opsmith.runtime.ir.core import Value
 
 GAIN = 2.0
+
+
+@pytest.fixture(autouse=True)
+def gather_even_a_few_guards(monkeypatch):
+    monkeypatch.setattr(guards, "_FEWEST_GATHERED", 1)
 
 
 def record(function, *watched):
@@ -50,6 +57,14 @@ class Block(nn.Layer):
         return self.last
 
 
+class Disabled(Block):
+    disabled = property(lambda self: True)
+
+
+def all_disabled(self, name):
+    return name == "disabled" or object.__getattribute__(self, name)
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -67,6 +82,15 @@ class Block(nn.Layer):
         lambda block, patch: block.register_forward_pre_hook(print),
         lambda block, patch: block.body[0].register_forward_post_hook(print),
         lambda block, patch: patch.setattr(Block, "offset", 2),
+        lambda block, patch: patch.setattr(Block, "disabled", property(lambda self: True), raising=False),
+        lambda block, patch: patch.setattr(Block, "forward", lambda self, x: x),
+        lambda block, patch: patch.setattr(Block, "__getattribute__", all_disabled),
+        lambda block, patch: setattr(block, "__class__", Disabled),
+        lambda block, patch: setattr(block, "__dict__", vars(block) | {"disabled": True}),
+        lambda block, patch: delattr(block, "disabled"),
+        lambda block, patch: vars(block.body[1]).update(p=0.1),
+        lambda block, patch: block.config.sizes.update(a=[5]),
+        lambda block, patch: block.extras._sub_layers.clear(),
         lambda block, patch: patch.setitem(globals(), "GAIN", 3.0),
     ],
 )
@@ -86,6 +110,69 @@ def test_equal_values_and_unread_attributes_do_not_matter():
     block.unread, block._scale, block.last = 1, float("0.5"), None
     block.mask.add_(block.mask)
     assert guards.hold()
+
+
+class Slotted:
+    __slots__ = ("rate",)
+
+
+class Plain:
+    pass
+
+
+@pytest.mark.parametrize("kind", [Slotted, Plain])
+@pytest.mark.parametrize("equal_values", [0, 1, 2, 30])
+def test_a_change_is_seen_after_equal_values_have_come_and_gone(kind, equal_values):
+    def assign(text):
+        for _ in range(20):  # which Python specialises; and a new float takes the address of an old one
+            box.rate = None
+            box.rate = float(text)
+
+    box = kind()
+    assign("0.5")
+    guards = record(lambda x: x * box.rate).guards
+    assert all(guards.hold() for _ in range(20))
+    for _ in range(equal_values):
+        assign("0.5")
+        assert guards.hold()
+    assign("0.25")
+    assert not guards.hold()
+    assign("0.5")
+    assert guards.hold()
+
+
+def test_a_property_that_agrees_at_first_is_followed(monkeypatch):
+    box, rates = Plain(), [0.5]
+    box.rate = 0.5
+    guards = record(lambda x: x * box.rate).guards
+    assert all(guards.hold() for _ in range(20))
+    monkeypatch.setattr(Plain, "rate", property(lambda self: rates[0]), raising=False)
+    assert guards.hold()
+    rates[0] = 0.25
+    assert not guards.hold()
+
+
+def test_the_order_of_an_ordered_dict_is_guarded():
+    rates = collections.OrderedDict(a=1.0, b=2.0)
+    guards = record(lambda x: [x * rate for rate in rates.values()]).guards
+    assert all(guards.hold() for _ in range(20))
+    rates.move_to_end("a")
+    assert not guards.hold()
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="dicts have no version")
+def test_only_the_guards_of_what_was_assigned_are_asked(monkeypatch):
+    block, asked = Block(), []
+    found = record(nn.Sequential(block)).guards
+    assert all(found.hold() for _ in range(20))
+    holds = guards.AttributeGuard.holds
+    monkeypatch.setattr(guards.AttributeGuard, "holds", lambda self: asked.append(self.owner) or holds(self))
+    block.unread = 1
+    assert found.hold()
+    assert set(asked) == {block}
+    asked.clear()
+    assert found.hold()
+    assert not asked
 
 
 def test_closure_variables_are_guarded_through_decorators():

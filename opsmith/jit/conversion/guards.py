@@ -12,10 +12,14 @@ from typing import Any, Final
 
 import numpy as np
 
+from opsmith.jit.conversion.fields import Field, attribute_fields, dict_fields
+from opsmith.jit.conversion.gathered import GatheredGuards
+
 MISSING: Final[Any] = object()
 CONTAINERS = (list, dict, set, collections.deque, bytearray)
 PLAIN = (bool, int, float, complex, str, bytes, range, np.generic, type(None))
 _WARM = 8  # checks, after which the guards are compiled
+_FEWEST_GATHERED = 64  # fewer guards are checked sooner than a gather starts
 Namer = Callable[[object], str]  # gives the name under which compiled code finds an object
 
 
@@ -41,6 +45,10 @@ class Guard:
 
     def holds(self) -> bool:
         raise NotImplementedError
+
+    def fields(self) -> list[Field] | None:
+        """Words of memory, one of which changes whenever the state does. None if there are none such."""
+        return None
 
     def lines(self, name: Namer) -> list[str]:
         """Code that returns False unless it holds. The usual case, in which nothing was assigned, makes no call."""
@@ -79,6 +87,9 @@ class AttributeGuard(Guard):
     def holds(self) -> bool:
         return same(self.read(), self.value)
 
+    def fields(self) -> list[Field] | None:
+        return attribute_fields(self.owner, self.attribute, self.value)
+
     def lines(self, name: Namer) -> list[str]:
         attribute, value = self.attribute, self.value
         if value is MISSING or not (attribute.isascii() and attribute.isidentifier()) or keyword.iskeyword(attribute):
@@ -96,6 +107,10 @@ class GlobalGuard(Guard):
     def holds(self) -> bool:
         return same(self.names.get(self.key, MISSING), self.value)
 
+    def fields(self) -> list[Field] | None:
+        is_module = "__spec__" in self.names  # a script's loop assigns to its globals at every turn
+        return None if is_module else dict_fields(self.names)
+
     def lines(self, name: Namer) -> list[str]:
         names, key = name(self.names), name(self.key)
         if self.value is MISSING:
@@ -112,6 +127,9 @@ class ItemsGuard(Guard):
     def holds(self) -> bool:
         items, saved = self.items, self.saved
         return len(items) == len(saved) and (all(map(operator.is_, items, saved)) or all(map(same, items, saved)))
+
+    def fields(self) -> list[Field] | None:
+        return dict_fields(self.items)
 
 
 class _JoinedItemsGuard(Guard):
@@ -136,7 +154,7 @@ class _JoinedItemsGuard(Guard):
 
 
 def _addresses_in(items: tuple[object, ...]) -> bytes:
-    return ctypes.string_at(id(items) + tuple.__basicsize__, len(items) * tuple.__itemsize__)
+    return bytes((ctypes.c_void_p * len(items)).from_address(id(items) + tuple.__basicsize__))
 
 
 class ArrayGuard(Guard):
@@ -167,6 +185,7 @@ class Guards:
         self._guards: list[Guard] = []
         self._compiled: Callable[[], bool] | None = None
         self._checks = 0
+        self._restless: set[Guard] = set()  # whose fields change too often to be of use
 
     def add(self, guard: Guard) -> None:
         self._guards.append(guard)
@@ -198,17 +217,28 @@ class Guards:
             names[key := f"k{id(thing)}"] = thing
             return key
 
-        filled = [guard for guard in self._guards if isinstance(guard, ItemsGuard) and guard.saved]
-        guards = [guard for guard in self._guards if not isinstance(guard, ItemsGuard)]
-        empty = tuple(guard.items for guard in self._guards if isinstance(guard, ItemsGuard) and not guard.saved)
+        gathered = self._with_fields()
+        rest = [guard for guard in self._guards if guard not in gathered]
+        filled = [guard for guard in rest if isinstance(guard, ItemsGuard) and guard.saved]
+        guards = [guard for guard in rest if not isinstance(guard, ItemsGuard)]
+        empty = tuple(guard.items for guard in rest if isinstance(guard, ItemsGuard) and not guard.saved)
         if filled:
             guards.append(_JoinedItemsGuard(filled))
         lines = [line for guard in guards for line in guard.lines(name)]
         if empty:  # each layer has several tables of hooks
             lines.append(f"if any({name(empty)}): return False")
-        exec("\n ".join(["def hold():", *lines, "return True"]), names)
+        outcome = f"{name(GatheredGuards(gathered, self._stop_gathering).hold)}()" if gathered else "True"
+        exec("\n ".join(["def hold():", *lines, f"return {outcome}"]), names)
         hold: Callable[[], bool] = names["hold"]
         return hold
+
+    def _with_fields(self) -> dict[Guard, list[Field]]:
+        found = {guard: fields for guard in self._guards if guard not in self._restless and (fields := guard.fields())}
+        return found if len(found) >= _FEWEST_GATHERED else {}
+
+    def _stop_gathering(self, guards: Collection[Guard]) -> None:
+        self._restless.update(guards)
+        self._compiled = None
 
 
 def _holds(guard: Guard) -> bool:
