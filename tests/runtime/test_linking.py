@@ -3,6 +3,7 @@
 import functools
 import io
 import platform
+import re
 import sys
 import threading
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from numba.extending import overload
 
+from opsmith.kernels.simd.vectors import LANES, load, store
 from opsmith.runtime import KernelCompileError, elementwise, kernel, watch_compiles
 from opsmith.runtime.compiler import progress
 from opsmith.runtime.compiler.operands import Argument
@@ -106,6 +108,42 @@ def test_kernels_share_a_routine_and_each_entry_holds_a_copy():
         assert routines.called_by(integers.module) == [symbol]
         artifact = native._extract("copy", floats)
     assert artifact.code.endswith(native._routines[symbol].code) and not artifact.facts["needs_numba"]
+
+
+def test_a_store_in_both_arms_of_a_branch_becomes_one():
+    def leaky(x, out):
+        for row in range(1, len(x)):
+            for i in range(x.shape[1]):
+                if x[row, i] > 0:
+                    out[row, i] = x[row, i] * x[row - 1, i]
+                else:
+                    out[row, i] = 0.1 * x[row, i]
+
+    matrix = Argument("array", (float32, 2))
+    with native.using_numba():
+        text = str(entry._build(kernel(leaky), (matrix, matrix), float32, "").module)
+    assert re.search(r"store <\d+ x float>", text) and "masked.store" not in text
+
+
+def test_a_loop_on_vectors_is_unrolled_only_if_its_length_is_known():
+    def ragged(x, out):
+        total = load(x, 0, LANES, 0)
+        for i in range(len(x)):
+            total = total * load(x, i * len(out), LANES, 0)
+        store(out, 0, LANES, total)
+
+    def fixed(x, out):
+        total = load(x, 0, LANES, 0)
+        for i in range(3):
+            total = total * load(x, i * len(out), LANES, 0)
+        store(out, 0, LANES, total)
+
+    assert [str(built(function)).count("fmul <") for function in (ragged, fixed)] == [1, 3]
+
+
+def test_the_inner_loops_of_a_routine_start_on_a_cache_line():
+    request = native.Request("copy", (), lambda: strided_copy._build(int32, int32))
+    assert re.search(r"\.p2align\s+6.*\n\.?LBB", request.assembly())
 
 
 def test_a_body_that_cannot_be_linked_is_named():

@@ -5,10 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opsmith.runtime.compiler.intrinsics import cgutils, ir
-from opsmith.runtime.cpu import routines
+from opsmith.runtime.cpu import loop_hints, routines
+
+if TYPE_CHECKING:
+    from llvmlite.ir import Block
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,7 @@ class Emitter:
 
     def __init__(self, builder: Any) -> None:
         self.builder = builder
+        self._newest_loop: Block | None = None
 
     def constant(self, number: Int | int) -> Int:
         return Int(self.builder, _raw(number))
@@ -124,12 +128,14 @@ class Emitter:
         body, end = builder.append_basic_block("loop"), builder.append_basic_block("done")
         builder.cbranch(self.constant(start) < stop, body, end)
         builder.position_at_end(body)
+        self._newest_loop = body
         index = Int(builder, builder.phi(ir.IntType(64)))
         index.value.add_incoming(_raw(start), before)
         yield index
         following = index + step
         index.value.add_incoming(following.value, builder.block)
-        builder.cbranch(following < stop, body, end).set_metadata("llvm.loop", self._loop_hints())
+        latch = builder.cbranch(following < stop, body, end)
+        loop_hints.keep_as_written(latch, is_innermost=self._newest_loop is body)
         builder.position_at_end(end)
 
     def call(self, name: str, write: Callable[..., None], *args: Any) -> None:
@@ -153,15 +159,6 @@ class Emitter:
             function.attributes.add("noinline")
             define(function)
         self.builder.call(function, values)
-
-    def _loop_hints(self) -> Any:
-        # These loops are shaped by hand; LLVM's own unrolling and vectorising would only slow compiling.
-        module = self.builder.module
-        hints = [("llvm.loop.unroll.count", 1), ("llvm.loop.isvectorized", 1)]
-        nodes = [module.add_metadata([name, ir.IntType(32)(value)]) for name, value in hints]
-        identity = ir.MDValue(module, [], str(len(module.metadata)))
-        identity.operands = (identity, *nodes)
-        return identity
 
 
 def _raw(number: Int | int) -> Any:

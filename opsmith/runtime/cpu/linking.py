@@ -10,11 +10,12 @@ import functools
 from typing import TYPE_CHECKING
 
 from opsmith.runtime.compiler.intrinsics import numba
-from opsmith.runtime.cpu import routines
+from opsmith.runtime.cpu import loop_hints, routines
 from opsmith.runtime.cpu.checked import DESTRUCTOR, check_module, target_codegen
 
 if TYPE_CHECKING:
-    from llvmlite.binding import ModuleRef
+    from llvmlite.binding import ModuleRef, ValueRef
+    from llvmlite.ir import Module
     from numba.core.codegen import Codegen, CodeLibrary
 
 _COUNTERS = ("NRT_incref", "NRT_decref")
@@ -62,6 +63,15 @@ def _drop_counting(module: ModuleRef) -> None:
 def _optimise(module: ModuleRef) -> None:
     builder = target_codegen()._pass_builder()
     builder.getModulePassManager().run(module, builder)
+
+
+def _simplify(function: ValueRef) -> None:
+    """LLVM merges the stores in two arms of a branch only if an earlier round has shown that their addresses agree.
+
+    Left apart they become masked stores, which are slow on some processors and absent on others.
+    """
+    builder = target_codegen()._pass_builder()
+    builder.getFunctionPassManager().run(function, builder)
 
 
 def _is_deferred(library: CodeLibrary) -> bool:
@@ -116,6 +126,13 @@ def deferred_library() -> type:
 
         def add_linking_library(self, library: CodeLibrary) -> None:
             self._linking_libraries.append(library)
+
+        def add_ir_module(self, module: Module) -> None:
+            for function in module.functions:
+                loop_hints.keep_vector_loops_rolled(function)
+            super().add_ir_module(module)
+            for function in filter(loop_hints.may_have_stores_to_merge, module.functions):
+                _simplify(self._final_module.get_function(function.name))
 
         def add_llvm_module(self, module: ModuleRef) -> None:
             module.data_layout = self._codegen._data_layout
