@@ -68,7 +68,8 @@ def linear(
 
     Generated from `linear` in ops.yaml.
     """
-    return _rt.named(_C_ops.linear(x, weight, bias), name)
+    _result = _C_ops.linear(x, weight, bias)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def bilinear(
@@ -83,7 +84,8 @@ def bilinear(
 
     Generated from `bilinear` in ops.yaml.
     """
-    return _rt.named(_C_ops.bilinear(x1, x2, weight, bias), name)
+    _result = _C_ops.bilinear(x1, x2, weight, bias)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def diag_embed(input: _rt.Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> _rt.Tensor:
@@ -100,7 +102,8 @@ def tanh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `tanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.tanh(x), name)
+    _result = _C_ops.tanh(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def tanh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -110,7 +113,8 @@ def tanh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `tanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.tanh_(x), name)
+    _result = _C_ops.tanh_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def relu(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -118,7 +122,8 @@ def relu(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `relu` in ops.yaml.
     """
-    return _rt.named(_C_ops.relu(x), name)
+    _result = _C_ops.relu(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def relu_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -128,7 +133,8 @@ def relu_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `relu` in ops.yaml.
     """
-    return _rt.named(_C_ops.relu_(x), name)
+    _result = _C_ops.relu_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def relu6(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -136,7 +142,8 @@ def relu6(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `relu6` in ops.yaml.
     """
-    return _rt.named(_C_ops.relu6(x), name)
+    _result = _C_ops.relu6(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def leaky_relu(x: _rt.Tensor, negative_slope: float = 0.01, name: str | None = None) -> _rt.Tensor:
@@ -144,7 +151,8 @@ def leaky_relu(x: _rt.Tensor, negative_slope: float = 0.01, name: str | None = N
 
     Generated from `leaky_relu` in ops.yaml.
     """
-    return _rt.named(_C_ops.leaky_relu(x, negative_slope), name)
+    _result = _C_ops.leaky_relu(x, negative_slope)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def leaky_relu_(x: _rt.Tensor, negative_slope: float = 0.01, name: str | None = None) -> _rt.Tensor:
@@ -154,7 +162,8 @@ def leaky_relu_(x: _rt.Tensor, negative_slope: float = 0.01, name: str | None = 
 
     Generated from `leaky_relu` in ops.yaml.
     """
-    return _rt.named(_C_ops.leaky_relu_(x, negative_slope), name)
+    _result = _C_ops.leaky_relu_(x, negative_slope)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def hardtanh(x: _rt.Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> _rt.Tensor:
@@ -162,7 +171,8 @@ def hardtanh(x: _rt.Tensor, min: float = -1.0, max: float = 1.0, name: str | Non
 
     Generated from `hardtanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.hardtanh(x, min, max), name)
+    _result = _C_ops.hardtanh(x, min, max)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def hardtanh_(x: _rt.Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> _rt.Tensor:
@@ -172,7 +182,8 @@ def hardtanh_(x: _rt.Tensor, min: float = -1.0, max: float = 1.0, name: str | No
 
     Generated from `hardtanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.hardtanh_(x, min, max), name)
+    _result = _C_ops.hardtanh_(x, min, max)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def hardsigmoid(
@@ -182,7 +193,8 @@ def hardsigmoid(
 
     Generated from `hardsigmoid` in ops.yaml.
     """
-    return _rt.named(_C_ops.hardsigmoid(x, slope, offset), name)
+    _result = _C_ops.hardsigmoid(x, slope, offset)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def hardswish(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -190,7 +202,8 @@ def hardswish(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `hardswish` in ops.yaml.
     """
-    return _rt.named(_C_ops.hardswish(x), name)
+    _result = _C_ops.hardswish(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def elu(x: _rt.Tensor, alpha: float = 1.0, name: str | None = None) -> _rt.Tensor:
@@ -198,7 +211,8 @@ def elu(x: _rt.Tensor, alpha: float = 1.0, name: str | None = None) -> _rt.Tenso
 
     Generated from `elu` in ops.yaml.
     """
-    return _rt.named(_C_ops.elu(x, alpha), name)
+    _result = _C_ops.elu(x, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def elu_(x: _rt.Tensor, alpha: float = 1.0, name: str | None = None) -> _rt.Tensor:
@@ -208,7 +222,8 @@ def elu_(x: _rt.Tensor, alpha: float = 1.0, name: str | None = None) -> _rt.Tens
 
     Generated from `elu` in ops.yaml.
     """
-    return _rt.named(_C_ops.elu_(x, alpha), name)
+    _result = _C_ops.elu_(x, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def selu(
@@ -221,7 +236,8 @@ def selu(
 
     Generated from `selu` in ops.yaml.
     """
-    return _rt.named(_C_ops.selu(x, scale, alpha), name)
+    _result = _C_ops.selu(x, scale, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def sigmoid(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -229,7 +245,8 @@ def sigmoid(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sigmoid` in ops.yaml.
     """
-    return _rt.named(_C_ops.sigmoid(x), name)
+    _result = _C_ops.sigmoid(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def log_sigmoid(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -237,7 +254,8 @@ def log_sigmoid(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `logsigmoid` in ops.yaml.
     """
-    return _rt.named(_C_ops.logsigmoid(x), name)
+    _result = _C_ops.logsigmoid(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def softplus(
@@ -247,7 +265,8 @@ def softplus(
 
     Generated from `softplus` in ops.yaml.
     """
-    return _rt.named(_C_ops.softplus(x, beta, threshold), name)
+    _result = _C_ops.softplus(x, beta, threshold)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def silu(x: _rt.Tensor, inplace: bool = False, name: str | None = None) -> _rt.Tensor:
@@ -255,7 +274,8 @@ def silu(x: _rt.Tensor, inplace: bool = False, name: str | None = None) -> _rt.T
 
     Generated from `silu` in ops.yaml.
     """
-    return _rt.named((_C_ops.silu_ if inplace else _C_ops.silu)(x), name)
+    _result = (_C_ops.silu_ if inplace else _C_ops.silu)(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def swish(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -263,7 +283,8 @@ def swish(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `silu` in ops.yaml.
     """
-    return _rt.named(_C_ops.silu(x), name)
+    _result = _C_ops.silu(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def mish(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -271,7 +292,8 @@ def mish(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `mish` in ops.yaml.
     """
-    return _rt.named(_C_ops.mish(x), name)
+    _result = _C_ops.mish(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def celu(x: _rt.Tensor, alpha: float = 1.0, name: str | None = None) -> _rt.Tensor:
@@ -279,7 +301,8 @@ def celu(x: _rt.Tensor, alpha: float = 1.0, name: str | None = None) -> _rt.Tens
 
     Generated from `celu` in ops.yaml.
     """
-    return _rt.named(_C_ops.celu(x, alpha), name)
+    _result = _C_ops.celu(x, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def hardshrink(x: _rt.Tensor, threshold: float = 0.5, name: str | None = None) -> _rt.Tensor:
@@ -287,7 +310,8 @@ def hardshrink(x: _rt.Tensor, threshold: float = 0.5, name: str | None = None) -
 
     Generated from `hardshrink` in ops.yaml.
     """
-    return _rt.named(_C_ops.hardshrink(x, threshold), name)
+    _result = _C_ops.hardshrink(x, threshold)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def softshrink(x: _rt.Tensor, threshold: float = 0.5, name: str | None = None) -> _rt.Tensor:
@@ -295,7 +319,8 @@ def softshrink(x: _rt.Tensor, threshold: float = 0.5, name: str | None = None) -
 
     Generated from `softshrink` in ops.yaml.
     """
-    return _rt.named(_C_ops.softshrink(x, threshold), name)
+    _result = _C_ops.softshrink(x, threshold)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def softsign(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -303,7 +328,8 @@ def softsign(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `softsign` in ops.yaml.
     """
-    return _rt.named(_C_ops.softsign(x), name)
+    _result = _C_ops.softsign(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def tanhshrink(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -311,7 +337,8 @@ def tanhshrink(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `tanh_shrink` in ops.yaml.
     """
-    return _rt.named(_C_ops.tanh_shrink(x), name)
+    _result = _C_ops.tanh_shrink(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def thresholded_relu(
@@ -321,7 +348,8 @@ def thresholded_relu(
 
     Generated from `thresholded_relu` in ops.yaml.
     """
-    return _rt.named(_C_ops.thresholded_relu(x, threshold, value), name)
+    _result = _C_ops.thresholded_relu(x, threshold, value)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def thresholded_relu_(
@@ -333,7 +361,8 @@ def thresholded_relu_(
 
     Generated from `thresholded_relu` in ops.yaml.
     """
-    return _rt.named(_C_ops.thresholded_relu_(x, threshold, value), name)
+    _result = _C_ops.thresholded_relu_(x, threshold, value)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def maxout(x: _rt.Tensor, groups: int, axis: int = 1, name: str | None = None) -> _rt.Tensor:
@@ -342,7 +371,8 @@ def maxout(x: _rt.Tensor, groups: int, axis: int = 1, name: str | None = None) -
 
     Generated from `maxout` in ops.yaml.
     """
-    return _rt.named(_C_ops.maxout(x, groups, axis), name)
+    _result = _C_ops.maxout(x, groups, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def swiglu(x: _rt.Tensor, y: _rt.Tensor | None = None, name: str | None = None) -> _rt.Tensor:
@@ -350,7 +380,8 @@ def swiglu(x: _rt.Tensor, y: _rt.Tensor | None = None, name: str | None = None) 
 
     Generated from `swiglu` in ops.yaml.
     """
-    return _rt.named(_C_ops.swiglu(x, y), name)
+    _result = _C_ops.swiglu(x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def pixel_shuffle(
@@ -361,7 +392,8 @@ def pixel_shuffle(
 
     Generated from `pixel_shuffle` in ops.yaml.
     """
-    return _rt.named(_C_ops.pixel_shuffle(x, upscale_factor, data_format), name)
+    _result = _C_ops.pixel_shuffle(x, upscale_factor, data_format)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def pixel_unshuffle(
@@ -371,7 +403,8 @@ def pixel_unshuffle(
 
     Generated from `pixel_unshuffle` in ops.yaml.
     """
-    return _rt.named(_C_ops.pixel_unshuffle(x, downscale_factor, data_format), name)
+    _result = _C_ops.pixel_unshuffle(x, downscale_factor, data_format)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def channel_shuffle(
@@ -381,7 +414,8 @@ def channel_shuffle(
 
     Generated from `channel_shuffle` in ops.yaml.
     """
-    return _rt.named(_C_ops.channel_shuffle(x, groups, data_format), name)
+    _result = _C_ops.channel_shuffle(x, groups, data_format)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def temporal_shift(
@@ -392,7 +426,8 @@ def temporal_shift(
 
     Generated from `temporal_shift` in ops.yaml.
     """
-    return _rt.named(_C_ops.temporal_shift(x, seg_num, shift_ratio, data_format), name)
+    _result = _C_ops.temporal_shift(x, seg_num, shift_ratio, data_format)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def square_error_cost(input: _rt.Operand, label: _rt.Operand) -> _rt.Tensor:
@@ -410,7 +445,8 @@ def log_loss(
 
     Generated from `log_loss` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.log_loss, (0, 1), input, label, epsilon), name)
+    _result = _rt.with_operands(_C_ops.log_loss, (0, 1), input, label, epsilon)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def label_smooth(
@@ -420,7 +456,8 @@ def label_smooth(
 
     Generated from `label_smooth` in ops.yaml.
     """
-    return _rt.named(_C_ops.label_smooth(label, prior_dist, epsilon), name)
+    _result = _C_ops.label_smooth(label, prior_dist, epsilon)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def unfold(
@@ -436,7 +473,8 @@ def unfold(
 
     Generated from `unfold` in ops.yaml.
     """
-    return _rt.named(_C_ops.unfold(x, kernel_sizes, strides, paddings, dilations), name)
+    _result = _C_ops.unfold(x, kernel_sizes, strides, paddings, dilations)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def fold(
@@ -452,7 +490,8 @@ def fold(
 
     Generated from `fold` in ops.yaml.
     """
-    return _rt.named(_C_ops.fold(x, output_sizes, kernel_sizes, strides, paddings, dilations), name)
+    _result = _C_ops.fold(x, output_sizes, kernel_sizes, strides, paddings, dilations)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def affine_grid(
@@ -464,7 +503,8 @@ def affine_grid(
 
     Generated from `affine_grid` in ops.yaml.
     """
-    return _rt.named(_C_ops.affine_grid(theta, out_shape, align_corners), name)
+    _result = _C_ops.affine_grid(theta, out_shape, align_corners)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def sparse_attention(
@@ -483,12 +523,10 @@ def sparse_attention(
 
     Generated from `sparse_attention` in flash_attention.yaml.
     """
-    return _rt.named(
-        _C_ops.sparse_attention(
-            query, key, value, sparse_csr_offset, sparse_csr_columns, key_padding_mask, attn_mask
-        ),
-        name,
+    _result = _C_ops.sparse_attention(
+        query, key, value, sparse_csr_offset, sparse_csr_columns, key_padding_mask, attn_mask
     )
+    return _result if name is None else _rt.named(_result, name)
 
 
 def gumbel_softmax(
@@ -499,7 +537,8 @@ def gumbel_softmax(
 
     Generated from `gumbel_softmax` in losses.yaml.
     """
-    return _rt.named(_C_ops.gumbel_softmax(x, temperature, hard, axis), name)
+    _result = _C_ops.gumbel_softmax(x, temperature, hard, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def glu(x: _rt.Tensor, axis: int = -1, name: str | None = None) -> _rt.Tensor:
@@ -507,7 +546,8 @@ def glu(x: _rt.Tensor, axis: int = -1, name: str | None = None) -> _rt.Tensor:
 
     Generated from `glu` in losses.yaml.
     """
-    return _rt.named(_C_ops.glu(x, axis), name)
+    _result = _C_ops.glu(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def local_response_norm(
@@ -524,7 +564,8 @@ def local_response_norm(
 
     Generated from `local_response_norm` in norms.yaml.
     """
-    return _rt.named(_C_ops.local_response_norm(x, size, alpha, beta, k, data_format), name)
+    _result = _C_ops.local_response_norm(x, size, alpha, beta, k, data_format)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def grid_sample(
@@ -541,7 +582,8 @@ def grid_sample(
 
     Generated from `grid_sample` in resampling.yaml.
     """
-    return _rt.named(_C_ops.grid_sample(x, grid, mode, padding_mode, align_corners), name)
+    _result = _C_ops.grid_sample(x, grid, mode, padding_mode, align_corners)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def gather_tree(ids: _rt.Tensor, parents: _rt.Tensor) -> _rt.Tensor:

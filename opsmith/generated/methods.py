@@ -286,7 +286,8 @@ def clone(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `assign` in ops.yaml.
     """
-    return _rt.named(_C_ops.assign(x), name)
+    _result = _C_ops.assign(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -295,7 +296,8 @@ def cast(x: _rt.Tensor, dtype: _rt.DTypeLike | None, name: str | None = None) ->
 
     Generated from `cast` in ops.yaml.
     """
-    return _rt.named(_C_ops.cast(x, dtype), name)
+    _result = _C_ops.cast(x, dtype)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -304,7 +306,8 @@ def astype(x: _rt.Tensor, dtype: _rt.DTypeLike | None, name: str | None = None) 
 
     Generated from `cast` in ops.yaml.
     """
-    return _rt.named(_C_ops.cast(x, dtype), name)
+    _result = _C_ops.cast(x, dtype)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -313,7 +316,8 @@ def add(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `add` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.add, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.add, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -324,7 +328,8 @@ def add_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `add` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.add_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.add_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -333,7 +338,8 @@ def subtract(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Ten
 
     Generated from `subtract` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.subtract, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.subtract, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -344,7 +350,8 @@ def subtract_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `subtract` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.subtract_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.subtract_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -353,7 +360,8 @@ def multiply(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Ten
 
     Generated from `multiply` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.multiply, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.multiply, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -364,7 +372,8 @@ def multiply_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `multiply` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.multiply_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.multiply_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -373,7 +382,8 @@ def divide(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tenso
 
     Generated from `divide` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.divide, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.divide, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -384,7 +394,8 @@ def divide_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tens
 
     Generated from `divide` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.divide_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.divide_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -393,7 +404,8 @@ def neg(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `negative` in ops.yaml.
     """
-    return _rt.named(_C_ops.negative(x), name)
+    _result = _C_ops.negative(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -404,7 +416,8 @@ def neg_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `negative` in ops.yaml.
     """
-    return _rt.named(_C_ops.negative_(x), name)
+    _result = _C_ops.negative_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -413,7 +426,8 @@ def negative(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `negative` in ops.yaml.
     """
-    return _rt.named(_C_ops.negative(x), name)
+    _result = _C_ops.negative(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -424,7 +438,8 @@ def negative_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `negative` in ops.yaml.
     """
-    return _rt.named(_C_ops.negative_(x), name)
+    _result = _C_ops.negative_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -439,7 +454,8 @@ def matmul(
 
     Generated from `matmul` in ops.yaml.
     """
-    return _rt.named(_C_ops.matmul(x, y, transpose_x, transpose_y), name)
+    _result = _C_ops.matmul(x, y, transpose_x, transpose_y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -448,7 +464,8 @@ def mm(input: _rt.Tensor, mat2: _rt.Tensor, name: str | None = None) -> _rt.Tens
 
     Generated from `matmul` in ops.yaml.
     """
-    return _rt.named(_C_ops.matmul(input, mat2, False, False), name)
+    _result = _C_ops.matmul(input, mat2, False, False)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -457,7 +474,8 @@ def kron(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `kron` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.kron, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.kron, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -466,7 +484,8 @@ def cross(x: _rt.Operand, y: _rt.Operand, axis: int = 9, name: str | None = None
 
     Generated from `cross` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.cross, (0, 1), x, y, axis), name)
+    _result = _rt.with_operands(_C_ops.cross, (0, 1), x, y, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def multi_dot(x: _rt.Sequence[_rt.Tensor], name: str | None = None) -> _rt.Tensor:
@@ -474,7 +493,8 @@ def multi_dot(x: _rt.Sequence[_rt.Tensor], name: str | None = None) -> _rt.Tenso
 
     Generated from `multi_dot` in ops.yaml.
     """
-    return _rt.named(_C_ops.multi_dot(x), name)
+    _result = _C_ops.multi_dot(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -493,7 +513,8 @@ def exp(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `exp` in ops.yaml.
     """
-    return _rt.named(_C_ops.exp(x), name)
+    _result = _C_ops.exp(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -504,7 +525,8 @@ def exp_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `exp` in ops.yaml.
     """
-    return _rt.named(_C_ops.exp_(x), name)
+    _result = _C_ops.exp_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -513,7 +535,8 @@ def expm1(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `expm1` in ops.yaml.
     """
-    return _rt.named(_C_ops.expm1(x), name)
+    _result = _C_ops.expm1(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -524,7 +547,8 @@ def expm1_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `expm1` in ops.yaml.
     """
-    return _rt.named(_C_ops.expm1_(x), name)
+    _result = _C_ops.expm1_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -533,7 +557,8 @@ def log(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log` in ops.yaml.
     """
-    return _rt.named(_C_ops.log(x), name)
+    _result = _C_ops.log(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -544,7 +569,8 @@ def log_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log` in ops.yaml.
     """
-    return _rt.named(_C_ops.log_(x), name)
+    _result = _C_ops.log_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -553,7 +579,8 @@ def log2(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log2` in ops.yaml.
     """
-    return _rt.named(_C_ops.log2(x), name)
+    _result = _C_ops.log2(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -564,7 +591,8 @@ def log2_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log2` in ops.yaml.
     """
-    return _rt.named(_C_ops.log2_(x), name)
+    _result = _C_ops.log2_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -573,7 +601,8 @@ def log10(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log10` in ops.yaml.
     """
-    return _rt.named(_C_ops.log10(x), name)
+    _result = _C_ops.log10(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -584,7 +613,8 @@ def log10_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log10` in ops.yaml.
     """
-    return _rt.named(_C_ops.log10_(x), name)
+    _result = _C_ops.log10_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -593,7 +623,8 @@ def log1p(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log1p` in ops.yaml.
     """
-    return _rt.named(_C_ops.log1p(x), name)
+    _result = _C_ops.log1p(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -604,7 +635,8 @@ def log1p_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `log1p` in ops.yaml.
     """
-    return _rt.named(_C_ops.log1p_(x), name)
+    _result = _C_ops.log1p_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -613,7 +645,8 @@ def sqrt(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sqrt` in ops.yaml.
     """
-    return _rt.named(_C_ops.sqrt(x), name)
+    _result = _C_ops.sqrt(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -624,7 +657,8 @@ def sqrt_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sqrt` in ops.yaml.
     """
-    return _rt.named(_C_ops.sqrt_(x), name)
+    _result = _C_ops.sqrt_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -633,7 +667,8 @@ def rsqrt(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `rsqrt` in ops.yaml.
     """
-    return _rt.named(_C_ops.rsqrt(x), name)
+    _result = _C_ops.rsqrt(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -644,7 +679,8 @@ def rsqrt_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `rsqrt` in ops.yaml.
     """
-    return _rt.named(_C_ops.rsqrt_(x), name)
+    _result = _C_ops.rsqrt_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -653,7 +689,8 @@ def reciprocal(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `reciprocal` in ops.yaml.
     """
-    return _rt.named(_C_ops.reciprocal(x), name)
+    _result = _C_ops.reciprocal(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -664,7 +701,8 @@ def reciprocal_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `reciprocal` in ops.yaml.
     """
-    return _rt.named(_C_ops.reciprocal_(x), name)
+    _result = _C_ops.reciprocal_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -673,7 +711,8 @@ def sin(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sin` in ops.yaml.
     """
-    return _rt.named(_C_ops.sin(x), name)
+    _result = _C_ops.sin(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -684,7 +723,8 @@ def sin_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sin` in ops.yaml.
     """
-    return _rt.named(_C_ops.sin_(x), name)
+    _result = _C_ops.sin_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -693,7 +733,8 @@ def cos(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `cos` in ops.yaml.
     """
-    return _rt.named(_C_ops.cos(x), name)
+    _result = _C_ops.cos(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -704,7 +745,8 @@ def cos_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `cos` in ops.yaml.
     """
-    return _rt.named(_C_ops.cos_(x), name)
+    _result = _C_ops.cos_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -713,7 +755,8 @@ def tan(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `tan` in ops.yaml.
     """
-    return _rt.named(_C_ops.tan(x), name)
+    _result = _C_ops.tan(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -724,7 +767,8 @@ def tan_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `tan` in ops.yaml.
     """
-    return _rt.named(_C_ops.tan_(x), name)
+    _result = _C_ops.tan_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -733,7 +777,8 @@ def asin(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `asin` in ops.yaml.
     """
-    return _rt.named(_C_ops.asin(x), name)
+    _result = _C_ops.asin(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -744,7 +789,8 @@ def asin_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `asin` in ops.yaml.
     """
-    return _rt.named(_C_ops.asin_(x), name)
+    _result = _C_ops.asin_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -753,7 +799,8 @@ def acos(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `acos` in ops.yaml.
     """
-    return _rt.named(_C_ops.acos(x), name)
+    _result = _C_ops.acos(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -764,7 +811,8 @@ def acos_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `acos` in ops.yaml.
     """
-    return _rt.named(_C_ops.acos_(x), name)
+    _result = _C_ops.acos_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -773,7 +821,8 @@ def atan(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `atan` in ops.yaml.
     """
-    return _rt.named(_C_ops.atan(x), name)
+    _result = _C_ops.atan(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -784,7 +833,8 @@ def atan_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `atan` in ops.yaml.
     """
-    return _rt.named(_C_ops.atan_(x), name)
+    _result = _C_ops.atan_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -793,7 +843,8 @@ def sinh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sinh` in ops.yaml.
     """
-    return _rt.named(_C_ops.sinh(x), name)
+    _result = _C_ops.sinh(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -804,7 +855,8 @@ def sinh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sinh` in ops.yaml.
     """
-    return _rt.named(_C_ops.sinh_(x), name)
+    _result = _C_ops.sinh_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -813,7 +865,8 @@ def cosh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `cosh` in ops.yaml.
     """
-    return _rt.named(_C_ops.cosh(x), name)
+    _result = _C_ops.cosh(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -824,7 +877,8 @@ def cosh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `cosh` in ops.yaml.
     """
-    return _rt.named(_C_ops.cosh_(x), name)
+    _result = _C_ops.cosh_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -833,7 +887,8 @@ def tanh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `tanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.tanh(x), name)
+    _result = _C_ops.tanh(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -844,7 +899,8 @@ def tanh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `tanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.tanh_(x), name)
+    _result = _C_ops.tanh_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -853,7 +909,8 @@ def asinh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `asinh` in ops.yaml.
     """
-    return _rt.named(_C_ops.asinh(x), name)
+    _result = _C_ops.asinh(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -864,7 +921,8 @@ def asinh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `asinh` in ops.yaml.
     """
-    return _rt.named(_C_ops.asinh_(x), name)
+    _result = _C_ops.asinh_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -873,7 +931,8 @@ def acosh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `acosh` in ops.yaml.
     """
-    return _rt.named(_C_ops.acosh(x), name)
+    _result = _C_ops.acosh(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -884,7 +943,8 @@ def acosh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `acosh` in ops.yaml.
     """
-    return _rt.named(_C_ops.acosh_(x), name)
+    _result = _C_ops.acosh_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -893,7 +953,8 @@ def atanh(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `atanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.atanh(x), name)
+    _result = _C_ops.atanh(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -904,7 +965,8 @@ def atanh_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `atanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.atanh_(x), name)
+    _result = _C_ops.atanh_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -913,7 +975,8 @@ def erf(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `erf` in ops.yaml.
     """
-    return _rt.named(_C_ops.erf(x), name)
+    _result = _C_ops.erf(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -924,7 +987,8 @@ def erf_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `erf` in ops.yaml.
     """
-    return _rt.named(_C_ops.erf_(x), name)
+    _result = _C_ops.erf_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -933,7 +997,8 @@ def square(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `square` in ops.yaml.
     """
-    return _rt.named(_C_ops.square(x), name)
+    _result = _C_ops.square(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -944,7 +1009,8 @@ def square_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `square` in ops.yaml.
     """
-    return _rt.named(_C_ops.square_(x), name)
+    _result = _C_ops.square_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -953,7 +1019,8 @@ def abs(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `abs` in ops.yaml.
     """
-    return _rt.named(_C_ops.abs(x), name)
+    _result = _C_ops.abs(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -964,7 +1031,8 @@ def abs_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `abs` in ops.yaml.
     """
-    return _rt.named(_C_ops.abs_(x), name)
+    _result = _C_ops.abs_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -973,7 +1041,8 @@ def sign(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sign` in ops.yaml.
     """
-    return _rt.named(_C_ops.sign(x), name)
+    _result = _C_ops.sign(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -984,7 +1053,8 @@ def sign_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sign` in ops.yaml.
     """
-    return _rt.named(_C_ops.sign_(x), name)
+    _result = _C_ops.sign_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -993,7 +1063,8 @@ def floor(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `floor` in ops.yaml.
     """
-    return _rt.named(_C_ops.floor(x), name)
+    _result = _C_ops.floor(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1004,7 +1075,8 @@ def floor_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `floor` in ops.yaml.
     """
-    return _rt.named(_C_ops.floor_(x), name)
+    _result = _C_ops.floor_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1013,7 +1085,8 @@ def ceil(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `ceil` in ops.yaml.
     """
-    return _rt.named(_C_ops.ceil(x), name)
+    _result = _C_ops.ceil(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1024,7 +1097,8 @@ def ceil_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `ceil` in ops.yaml.
     """
-    return _rt.named(_C_ops.ceil_(x), name)
+    _result = _C_ops.ceil_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1033,7 +1107,8 @@ def trunc(input: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `trunc` in ops.yaml.
     """
-    return _rt.named(_C_ops.trunc(input), name)
+    _result = _C_ops.trunc(input)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1044,7 +1119,8 @@ def trunc_(input: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `trunc` in ops.yaml.
     """
-    return _rt.named(_C_ops.trunc_(input), name)
+    _result = _C_ops.trunc_(input)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1055,7 +1131,8 @@ def stanh(
 
     Generated from `stanh` in ops.yaml.
     """
-    return _rt.named(_C_ops.stanh(x, scale_a, scale_b), name)
+    _result = _C_ops.stanh(x, scale_a, scale_b)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1064,7 +1141,8 @@ def maximum(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tens
 
     Generated from `maximum` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.maximum, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.maximum, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1075,7 +1153,8 @@ def maximum_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Ten
 
     Generated from `maximum` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.maximum_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.maximum_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1084,7 +1163,8 @@ def minimum(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tens
 
     Generated from `minimum` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.minimum, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.minimum, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1095,7 +1175,8 @@ def minimum_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Ten
 
     Generated from `minimum` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.minimum_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.minimum_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1104,7 +1185,8 @@ def fmax(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `fmax` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.fmax, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.fmax, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1113,7 +1195,8 @@ def fmin(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `fmin` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.fmin, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.fmin, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1122,7 +1205,8 @@ def floor_divide(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt
 
     Generated from `floor_divide` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.floor_divide, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.floor_divide, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1133,7 +1217,8 @@ def floor_divide_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _r
 
     Generated from `floor_divide` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.floor_divide_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.floor_divide_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1142,7 +1227,8 @@ def remainder(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `remainder` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.remainder, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.remainder, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1153,7 +1239,8 @@ def remainder_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.T
 
     Generated from `remainder` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.remainder_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.remainder_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1162,7 +1249,8 @@ def mod(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `remainder` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.remainder, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.remainder, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1173,7 +1261,8 @@ def mod_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `remainder` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.remainder_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.remainder_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1182,7 +1271,8 @@ def floor_mod(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `remainder` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.remainder, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.remainder, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1193,7 +1283,8 @@ def floor_mod_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.T
 
     Generated from `remainder` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.remainder_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.remainder_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1202,7 +1293,8 @@ def atan2(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor
 
     Generated from `atan2` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.atan2, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.atan2, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1211,7 +1303,8 @@ def hypot(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor
 
     Generated from `hypot` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.hypot, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.hypot, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1222,7 +1315,8 @@ def hypot_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tenso
 
     Generated from `hypot` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.hypot_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.hypot_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1231,7 +1325,8 @@ def copysign(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Ten
 
     Generated from `copysign` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.copysign, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.copysign, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1242,7 +1337,8 @@ def copysign_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `copysign` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.copysign_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.copysign_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1251,7 +1347,8 @@ def gcd(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `gcd` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.gcd, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.gcd, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1262,7 +1359,8 @@ def gcd_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `gcd` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.gcd_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.gcd_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1271,7 +1369,8 @@ def lerp(x: _rt.Operand, y: _rt.Operand, weight: _rt.Operand, name: str | None =
 
     Generated from `lerp` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.lerp, (0, 1, 2), x, y, weight), name)
+    _result = _rt.with_operands(_C_ops.lerp, (0, 1, 2), x, y, weight)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1282,7 +1381,8 @@ def lerp_(x: _rt.Operand, y: _rt.Operand, weight: _rt.Operand, name: str | None 
 
     Generated from `lerp` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.lerp_, (0, 1, 2), x, y, weight), name)
+    _result = _rt.with_operands(_C_ops.lerp_, (0, 1, 2), x, y, weight)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1291,7 +1391,8 @@ def heaviside(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `heaviside` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.heaviside, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.heaviside, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1300,7 +1401,8 @@ def nextafter(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `nextafter` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.nextafter, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.nextafter, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1309,7 +1411,8 @@ def equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor
 
     Generated from `equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.equal, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.equal, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1318,7 +1421,8 @@ def not_equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `not_equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.not_equal, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.not_equal, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1327,7 +1431,8 @@ def less_than(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `less_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.less_than, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.less_than, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1336,7 +1441,8 @@ def less(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `less_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.less_than, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.less_than, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1345,7 +1451,8 @@ def less_equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.T
 
     Generated from `less_equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.less_equal, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.less_equal, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1354,7 +1461,8 @@ def greater_than(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt
 
     Generated from `greater_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.greater_than, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.greater_than, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1363,7 +1471,8 @@ def greater(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tens
 
     Generated from `greater_than` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.greater_than, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.greater_than, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1372,7 +1481,8 @@ def greater_equal(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _r
 
     Generated from `greater_equal` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.greater_equal, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.greater_equal, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1381,7 +1491,8 @@ def isnan(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `isnan` in ops.yaml.
     """
-    return _rt.named(_C_ops.isnan(x), name)
+    _result = _C_ops.isnan(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1390,7 +1501,8 @@ def isinf(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `isinf` in ops.yaml.
     """
-    return _rt.named(_C_ops.isinf(x), name)
+    _result = _C_ops.isinf(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1399,7 +1511,8 @@ def isfinite(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `isfinite` in ops.yaml.
     """
-    return _rt.named(_C_ops.isfinite(x), name)
+    _result = _C_ops.isfinite(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1415,7 +1528,8 @@ def isclose(
 
     Generated from `isclose` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan), name)
+    _result = _rt.with_compared(_C_ops.isclose, (0, 1), x, y, rtol, atol, equal_nan)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1424,7 +1538,8 @@ def equal_all(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `equal_all` in ops.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.equal_all, (0, 1), x, y), name)
+    _result = _rt.with_compared(_C_ops.equal_all, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1433,7 +1548,8 @@ def logical_and(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.
 
     Generated from `logical_and` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.logical_and, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.logical_and, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1442,7 +1558,8 @@ def logical_or(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.T
 
     Generated from `logical_or` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.logical_or, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.logical_or, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1451,7 +1568,8 @@ def logical_xor(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.
 
     Generated from `logical_xor` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.logical_xor, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.logical_xor, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1460,7 +1578,8 @@ def logical_not(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `logical_not` in ops.yaml.
     """
-    return _rt.named(_C_ops.logical_not(x), name)
+    _result = _C_ops.logical_not(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1469,7 +1588,8 @@ def bitwise_and(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.
 
     Generated from `bitwise_and` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.bitwise_and, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.bitwise_and, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1480,7 +1600,8 @@ def bitwise_and_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt
 
     Generated from `bitwise_and` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.bitwise_and_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.bitwise_and_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1489,7 +1610,8 @@ def bitwise_or(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.T
 
     Generated from `bitwise_or` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.bitwise_or, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.bitwise_or, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1500,7 +1622,8 @@ def bitwise_or_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.
 
     Generated from `bitwise_or` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.bitwise_or_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.bitwise_or_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1509,7 +1632,8 @@ def bitwise_xor(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.
 
     Generated from `bitwise_xor` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.bitwise_xor, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.bitwise_xor, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1520,7 +1644,8 @@ def bitwise_xor_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt
 
     Generated from `bitwise_xor` in ops.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.bitwise_xor_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.bitwise_xor_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1529,7 +1654,8 @@ def bitwise_not(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `bitwise_not` in ops.yaml.
     """
-    return _rt.named(_C_ops.bitwise_not(x), name)
+    _result = _C_ops.bitwise_not(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1540,7 +1666,8 @@ def bitwise_not_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `bitwise_not` in ops.yaml.
     """
-    return _rt.named(_C_ops.bitwise_not_(x), name)
+    _result = _C_ops.bitwise_not_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1549,7 +1676,8 @@ def bitwise_invert(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `bitwise_not` in ops.yaml.
     """
-    return _rt.named(_C_ops.bitwise_not(x), name)
+    _result = _C_ops.bitwise_not(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1560,7 +1688,8 @@ def bitwise_invert_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `bitwise_not` in ops.yaml.
     """
-    return _rt.named(_C_ops.bitwise_not_(x), name)
+    _result = _C_ops.bitwise_not_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1569,7 +1698,8 @@ def sigmoid(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sigmoid` in ops.yaml.
     """
-    return _rt.named(_C_ops.sigmoid(x), name)
+    _result = _C_ops.sigmoid(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1580,7 +1710,8 @@ def sigmoid_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sigmoid` in ops.yaml.
     """
-    return _rt.named(_C_ops.sigmoid_(x), name)
+    _result = _C_ops.sigmoid_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1590,7 +1721,8 @@ def tril(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tenso
 
     Generated from `tril` in ops.yaml.
     """
-    return _rt.named(_C_ops.tril(x, diagonal), name)
+    _result = _C_ops.tril(x, diagonal)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1602,7 +1734,8 @@ def tril_(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tens
 
     Generated from `tril` in ops.yaml.
     """
-    return _rt.named(_C_ops.tril_(x, diagonal), name)
+    _result = _C_ops.tril_(x, diagonal)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1612,7 +1745,8 @@ def triu(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tenso
 
     Generated from `triu` in ops.yaml.
     """
-    return _rt.named(_C_ops.triu(x, diagonal), name)
+    _result = _C_ops.triu(x, diagonal)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1624,7 +1758,8 @@ def triu_(x: _rt.Tensor, diagonal: int = 0, name: str | None = None) -> _rt.Tens
 
     Generated from `triu` in ops.yaml.
     """
-    return _rt.named(_C_ops.triu_(x, diagonal), name)
+    _result = _C_ops.triu_(x, diagonal)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1633,7 +1768,8 @@ def numel(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `numel` in ops.yaml.
     """
-    return _rt.named(_C_ops.numel(x), name)
+    _result = _C_ops.numel(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1644,7 +1780,8 @@ def multinomial(
 
     Generated from `multinomial` in ops.yaml.
     """
-    return _rt.named(_C_ops.multinomial(x, num_samples, replacement), name)
+    _result = _C_ops.multinomial(x, num_samples, replacement)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1653,7 +1790,8 @@ def reduce_as(x: _rt.Tensor, target: _rt.Tensor, name: str | None = None) -> _rt
 
     Generated from `reduce_as` in ops.yaml.
     """
-    return _rt.named(_C_ops.reduce_as(x, target), name)
+    _result = _C_ops.reduce_as(x, target)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1664,7 +1802,8 @@ def amax(
 
     Generated from `max` in ops.yaml.
     """
-    return _rt.named(_C_ops.max(x, axis, keepdim), name)
+    _result = _C_ops.max(x, axis, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1675,7 +1814,8 @@ def amin(
 
     Generated from `min` in ops.yaml.
     """
-    return _rt.named(_C_ops.min(x, axis, keepdim), name)
+    _result = _C_ops.min(x, axis, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1686,7 +1826,8 @@ def any(
 
     Generated from `any` in ops.yaml.
     """
-    return _rt.named(_C_ops.any(x, axis, keepdim), name)
+    _result = _C_ops.any(x, axis, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1697,7 +1838,8 @@ def all(
 
     Generated from `all` in ops.yaml.
     """
-    return _rt.named(_C_ops.all(x, axis, keepdim), name)
+    _result = _C_ops.all(x, axis, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1708,7 +1850,8 @@ def logsumexp(
 
     Generated from `logsumexp` in ops.yaml.
     """
-    return _rt.named(_C_ops.logsumexp(x, axis, keepdim), name)
+    _result = _C_ops.logsumexp(x, axis, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1717,7 +1860,8 @@ def dist(x: _rt.Tensor, y: _rt.Tensor, p: float = 2.0, name: str | None = None) 
 
     Generated from `dist` in ops.yaml.
     """
-    return _rt.named(_C_ops.dist(x, y, p), name)
+    _result = _C_ops.dist(x, y, p)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1747,7 +1891,8 @@ def reshape(x: _rt.Tensor, shape: _rt.IntArray, name: str | None = None) -> _rt.
 
     Generated from `reshape` in ops.yaml.
     """
-    return _rt.named(_C_ops.reshape(x, shape), name)
+    _result = _C_ops.reshape(x, shape)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1759,7 +1904,8 @@ def reshape_(x: _rt.Tensor, shape: _rt.IntArray, name: str | None = None) -> _rt
 
     Generated from `reshape` in ops.yaml.
     """
-    return _rt.named(_C_ops.reshape_(x, shape), name)
+    _result = _C_ops.reshape_(x, shape)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1768,7 +1914,8 @@ def transpose(x: _rt.Tensor, perm: int | _rt.Sequence[int], name: str | None = N
 
     Generated from `transpose` in ops.yaml.
     """
-    return _rt.named(_C_ops.transpose(x, perm), name)
+    _result = _C_ops.transpose(x, perm)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1779,7 +1926,8 @@ def transpose_(x: _rt.Tensor, perm: int | _rt.Sequence[int], name: str | None = 
 
     Generated from `transpose` in ops.yaml.
     """
-    return _rt.named(_C_ops.transpose_(x, perm), name)
+    _result = _C_ops.transpose_(x, perm)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1788,7 +1936,8 @@ def unsqueeze(x: _rt.Tensor, axis: _rt.IntArray, name: str | None = None) -> _rt
 
     Generated from `unsqueeze` in ops.yaml.
     """
-    return _rt.named(_C_ops.unsqueeze(x, axis), name)
+    _result = _C_ops.unsqueeze(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1799,7 +1948,8 @@ def unsqueeze_(x: _rt.Tensor, axis: _rt.IntArray, name: str | None = None) -> _r
 
     Generated from `unsqueeze` in ops.yaml.
     """
-    return _rt.named(_C_ops.unsqueeze_(x, axis), name)
+    _result = _C_ops.unsqueeze_(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1808,7 +1958,8 @@ def squeeze(x: _rt.Tensor, axis: _rt.IntArray = (), name: str | None = None) -> 
 
     Generated from `squeeze` in ops.yaml.
     """
-    return _rt.named(_C_ops.squeeze(x, axis), name)
+    _result = _C_ops.squeeze(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1819,7 +1970,8 @@ def squeeze_(x: _rt.Tensor, axis: _rt.IntArray = (), name: str | None = None) ->
 
     Generated from `squeeze` in ops.yaml.
     """
-    return _rt.named(_C_ops.squeeze_(x, axis), name)
+    _result = _C_ops.squeeze_(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1828,7 +1980,8 @@ def flatten(x: _rt.Tensor, start_axis: int = 0, stop_axis: int = -1, name: str |
 
     Generated from `flatten` in ops.yaml.
     """
-    return _rt.named(_C_ops.flatten(x, start_axis, stop_axis), name)
+    _result = _C_ops.flatten(x, start_axis, stop_axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1839,7 +1992,8 @@ def flatten_(x: _rt.Tensor, start_axis: int = 0, stop_axis: int = -1, name: str 
 
     Generated from `flatten` in ops.yaml.
     """
-    return _rt.named(_C_ops.flatten_(x, start_axis, stop_axis), name)
+    _result = _C_ops.flatten_(x, start_axis, stop_axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def stack(x: _rt.Sequence[_rt.Tensor], axis: int = 0, name: str | None = None) -> _rt.Tensor:
@@ -1847,7 +2001,8 @@ def stack(x: _rt.Sequence[_rt.Tensor], axis: int = 0, name: str | None = None) -
 
     Generated from `stack` in ops.yaml.
     """
-    return _rt.named(_C_ops.stack(x, axis), name)
+    _result = _C_ops.stack(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1856,7 +2011,8 @@ def unbind(input: _rt.Tensor, axis: int = 0, name: str | None = None) -> list[_r
 
     Generated from `unbind` in ops.yaml.
     """
-    return _rt.named(_C_ops.unbind(input, axis), name)
+    _result = _C_ops.unbind(input, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1865,7 +2021,8 @@ def flip(x: _rt.Tensor, axis: int | _rt.Sequence[int], name: str | None = None) 
 
     Generated from `flip` in ops.yaml.
     """
-    return _rt.named(_C_ops.flip(x, axis), name)
+    _result = _C_ops.flip(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1875,7 +2032,8 @@ def roll(x: _rt.Tensor, shifts: _rt.IntArray, axis: _rt.IntArray = (), name: str
 
     Generated from `roll` in ops.yaml.
     """
-    return _rt.named(_C_ops.roll(x, shifts, axis), name)
+    _result = _C_ops.roll(x, shifts, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1884,7 +2042,8 @@ def tile(x: _rt.Tensor, repeat_times: _rt.IntArray, name: str | None = None) -> 
 
     Generated from `tile` in ops.yaml.
     """
-    return _rt.named(_C_ops.tile(x, repeat_times), name)
+    _result = _C_ops.tile(x, repeat_times)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1893,7 +2052,8 @@ def index_select(x: _rt.Tensor, index: _rt.Tensor, axis: int = 0, name: str | No
 
     Generated from `index_select` in ops.yaml.
     """
-    return _rt.named(_C_ops.index_select(x, index, axis), name)
+    _result = _C_ops.index_select(x, index, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1902,7 +2062,8 @@ def gather_nd(x: _rt.Tensor, index: _rt.Tensor, name: str | None = None) -> _rt.
 
     Generated from `gather_nd` in ops.yaml.
     """
-    return _rt.named(_C_ops.gather_nd(x, index), name)
+    _result = _C_ops.gather_nd(x, index)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1911,7 +2072,8 @@ def masked_select(x: _rt.Tensor, mask: _rt.Tensor, name: str | None = None) -> _
 
     Generated from `masked_select` in ops.yaml.
     """
-    return _rt.named(_C_ops.masked_select(x, mask), name)
+    _result = _C_ops.masked_select(x, mask)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1928,7 +2090,8 @@ def multiplex(inputs: _rt.Sequence[_rt.Tensor], index: _rt.Tensor, name: str | N
 
     Generated from `multiplex` in ops.yaml.
     """
-    return _rt.named(_C_ops.multiplex(inputs, index), name)
+    _result = _C_ops.multiplex(inputs, index)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1939,7 +2102,8 @@ def scatter(
 
     Generated from `scatter` in ops.yaml.
     """
-    return _rt.named(_C_ops.scatter(x, index, updates, overwrite), name)
+    _result = _C_ops.scatter(x, index, updates, overwrite)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1952,7 +2116,8 @@ def scatter_(
 
     Generated from `scatter` in ops.yaml.
     """
-    return _rt.named(_C_ops.scatter_(x, index, updates, overwrite), name)
+    _result = _C_ops.scatter_(x, index, updates, overwrite)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1963,7 +2128,8 @@ def scatter_nd_add(
 
     Generated from `scatter_nd_add` in ops.yaml.
     """
-    return _rt.named(_C_ops.scatter_nd_add(x, index, updates), name)
+    _result = _C_ops.scatter_nd_add(x, index, updates)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def complex(real: _rt.Tensor, imag: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -1971,7 +2137,8 @@ def complex(real: _rt.Tensor, imag: _rt.Tensor, name: str | None = None) -> _rt.
 
     Generated from `complex` in complex.yaml.
     """
-    return _rt.named(_C_ops.complex(real, imag), name)
+    _result = _C_ops.complex(real, imag)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1980,7 +2147,8 @@ def real(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `real` in complex.yaml.
     """
-    return _rt.named(_C_ops.real(x), name)
+    _result = _C_ops.real(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1989,7 +2157,8 @@ def imag(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `imag` in complex.yaml.
     """
-    return _rt.named(_C_ops.imag(x), name)
+    _result = _C_ops.imag(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -1998,7 +2167,8 @@ def conj(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `conj` in complex.yaml.
     """
-    return _rt.named(_C_ops.conj(x), name)
+    _result = _C_ops.conj(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2007,7 +2177,8 @@ def angle(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `angle` in complex.yaml.
     """
-    return _rt.named(_C_ops.angle(x), name)
+    _result = _C_ops.angle(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2016,7 +2187,8 @@ def as_complex(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `as_complex` in complex.yaml.
     """
-    return _rt.named(_C_ops.as_complex(x), name)
+    _result = _C_ops.as_complex(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2025,7 +2197,8 @@ def as_real(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `as_real` in complex.yaml.
     """
-    return _rt.named(_C_ops.as_real(x), name)
+    _result = _C_ops.as_real(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def zeros_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | None = None) -> _rt.Tensor:
@@ -2033,7 +2206,8 @@ def zeros_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | No
 
     Generated from `zeros_like` in constants.yaml.
     """
-    return _rt.named(_C_ops.zeros_like(x, dtype, None), name)
+    _result = _C_ops.zeros_like(x, dtype, None)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def ones_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | None = None) -> _rt.Tensor:
@@ -2041,7 +2215,8 @@ def ones_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | Non
 
     Generated from `ones_like` in constants.yaml.
     """
-    return _rt.named(_C_ops.ones_like(x, dtype, None), name)
+    _result = _C_ops.ones_like(x, dtype, None)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def empty_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | None = None) -> _rt.Tensor:
@@ -2049,7 +2224,8 @@ def empty_like(x: _rt.Tensor, dtype: _rt.DTypeLike | None = None, name: str | No
 
     Generated from `empty_like` in constants.yaml.
     """
-    return _rt.named(_C_ops.empty_like(x, dtype, None), name)
+    _result = _C_ops.empty_like(x, dtype, None)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def logspace(
@@ -2064,7 +2240,8 @@ def logspace(
 
     Generated from `logspace` in constants.yaml.
     """
-    return _rt.named(_C_ops.logspace(start, stop, num, base, dtype, None), name)
+    _result = _C_ops.logspace(start, stop, num, base, dtype, None)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2073,7 +2250,8 @@ def is_empty(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `is_empty` in constants.yaml.
     """
-    return _rt.named(_C_ops.is_empty(x), name)
+    _result = _C_ops.is_empty(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def triangular_solve(
@@ -2089,7 +2267,8 @@ def triangular_solve(
 
     Generated from `triangular_solve` in linalg.yaml.
     """
-    return _rt.named(_C_ops.triangular_solve(x, y, upper, transpose, unitriangular), name)
+    _result = _C_ops.triangular_solve(x, y, upper, transpose, unitriangular)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2098,7 +2277,8 @@ def cholesky_solve(x: _rt.Tensor, y: _rt.Tensor, upper: bool = False, name: str 
 
     Generated from `cholesky_solve` in linalg.yaml.
     """
-    return _rt.named(_C_ops.cholesky_solve(x, y, upper), name)
+    _result = _C_ops.cholesky_solve(x, y, upper)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def lu_solve(
@@ -2109,7 +2289,8 @@ def lu_solve(
 
     Generated from `lu_solve` in linalg.yaml.
     """
-    return _rt.named(_C_ops.lu_solve(b, lu, pivots, trans), name)
+    _result = _C_ops.lu_solve(b, lu, pivots, trans)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2118,7 +2299,8 @@ def inverse(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `inverse` in linalg.yaml.
     """
-    return _rt.named(_C_ops.inverse(x), name)
+    _result = _C_ops.inverse(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2128,7 +2310,8 @@ def cholesky(x: _rt.Tensor, upper: bool = False, name: str | None = None) -> _rt
 
     Generated from `cholesky` in linalg.yaml.
     """
-    return _rt.named(_C_ops.cholesky(x, upper), name)
+    _result = _C_ops.cholesky(x, upper)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2144,7 +2327,8 @@ def lu_unpack(
 
     Generated from `lu_unpack` in linalg.yaml.
     """
-    return _rt.named(_C_ops.lu_unpack(x, y, unpack_ludata, unpack_pivots), name)
+    _result = _C_ops.lu_unpack(x, y, unpack_ludata, unpack_pivots)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def det(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -2152,7 +2336,8 @@ def det(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `det` in linalg.yaml.
     """
-    return _rt.named(_C_ops.det(x), name)
+    _result = _C_ops.det(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2161,7 +2346,8 @@ def slogdet(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `slogdet` in linalg.yaml.
     """
-    return _rt.named(_C_ops.slogdet(x), name)
+    _result = _C_ops.slogdet(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def eigh(x: _rt.Tensor, UPLO: str = "L", name: str | None = None) -> tuple[_rt.Tensor, _rt.Tensor]:
@@ -2170,7 +2356,8 @@ def eigh(x: _rt.Tensor, UPLO: str = "L", name: str | None = None) -> tuple[_rt.T
 
     Generated from `eigh` in linalg.yaml.
     """
-    return _rt.named(_C_ops.eigh(x, UPLO), name)
+    _result = _C_ops.eigh(x, UPLO)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2180,7 +2367,8 @@ def eig(x: _rt.Tensor, name: str | None = None) -> tuple[_rt.Tensor, _rt.Tensor]
 
     Generated from `eig` in linalg.yaml.
     """
-    return _rt.named(_C_ops.eig(x), name)
+    _result = _C_ops.eig(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def svd(
@@ -2191,7 +2379,8 @@ def svd(
 
     Generated from `svd` in linalg.yaml.
     """
-    return _rt.named(_C_ops.svd(x, full_matrices), name)
+    _result = _C_ops.svd(x, full_matrices)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2200,7 +2389,8 @@ def matrix_power(x: _rt.Tensor, n: int, name: str | None = None) -> _rt.Tensor:
 
     Generated from `matrix_power` in linalg.yaml.
     """
-    return _rt.named(_C_ops.matrix_power(x, n), name)
+    _result = _C_ops.matrix_power(x, n)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2210,7 +2400,8 @@ def pinv(x: _rt.Tensor, rcond: float = 1e-15, hermitian: bool = False, name: str
 
     Generated from `pinv` in linalg.yaml.
     """
-    return _rt.named(_C_ops.pinv(x, rcond, hermitian), name)
+    _result = _C_ops.pinv(x, rcond, hermitian)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2219,7 +2410,8 @@ def bmm(x: _rt.Tensor, y: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `bmm` in linalg.yaml.
     """
-    return _rt.named(_C_ops.bmm(x, y), name)
+    _result = _C_ops.bmm(x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2228,7 +2420,8 @@ def mv(x: _rt.Tensor, vec: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `mv` in linalg.yaml.
     """
-    return _rt.named(_C_ops.mv(x, vec), name)
+    _result = _C_ops.mv(x, vec)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2237,7 +2430,8 @@ def dot(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `dot` in linalg.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.dot, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.dot, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2253,7 +2447,8 @@ def addmm(
 
     Generated from `addmm` in linalg.yaml.
     """
-    return _rt.named(_C_ops.addmm(input, x, y, beta, alpha), name)
+    _result = _C_ops.addmm(input, x, y, beta, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2271,7 +2466,8 @@ def addmm_(
 
     Generated from `addmm` in linalg.yaml.
     """
-    return _rt.named(_C_ops.addmm_(input, x, y, beta, alpha), name)
+    _result = _C_ops.addmm_(input, x, y, beta, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2287,7 +2483,8 @@ def baddbmm(
 
     Generated from `baddbmm` in linalg.yaml.
     """
-    return _rt.named(_C_ops.baddbmm(input, x, y, beta, alpha), name)
+    _result = _C_ops.baddbmm(input, x, y, beta, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2305,7 +2502,8 @@ def baddbmm_(
 
     Generated from `baddbmm` in linalg.yaml.
     """
-    return _rt.named(_C_ops.baddbmm_(input, x, y, beta, alpha), name)
+    _result = _C_ops.baddbmm_(input, x, y, beta, alpha)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2316,7 +2514,8 @@ def trace(
 
     Generated from `trace` in linalg.yaml.
     """
-    return _rt.named(_C_ops.trace(x, offset, axis1, axis2), name)
+    _result = _C_ops.trace(x, offset, axis1, axis2)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2332,7 +2531,8 @@ def cdist(
 
     Generated from `cdist` in linalg.yaml.
     """
-    return _rt.named(_C_ops.cdist(x, y, p, compute_mode), name)
+    _result = _C_ops.cdist(x, y, p, compute_mode)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2341,7 +2541,8 @@ def logaddexp(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `logaddexp` in numbers.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.logaddexp, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.logaddexp, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2350,7 +2551,8 @@ def lcm(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `lcm` in numbers.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.lcm, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.lcm, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2361,7 +2563,8 @@ def lcm_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Tensor:
 
     Generated from `lcm` in numbers.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.lcm_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.lcm_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2370,7 +2573,8 @@ def frac(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `frac` in numbers.yaml.
     """
-    return _rt.named(_C_ops.frac(x), name)
+    _result = _C_ops.frac(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2381,7 +2585,8 @@ def frac_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `frac` in numbers.yaml.
     """
-    return _rt.named(_C_ops.frac_(x), name)
+    _result = _C_ops.frac_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2390,7 +2595,8 @@ def frexp(x: _rt.Tensor, name: str | None = None) -> tuple[_rt.Tensor, _rt.Tenso
 
     Generated from `frexp` in numbers.yaml.
     """
-    return _rt.named(_C_ops.frexp(x), name)
+    _result = _C_ops.frexp(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2399,7 +2605,8 @@ def signbit(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `signbit` in numbers.yaml.
     """
-    return _rt.named(_C_ops.signbit(x), name)
+    _result = _C_ops.signbit(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2427,7 +2634,8 @@ def allclose(
 
     Generated from `allclose` in numbers.yaml.
     """
-    return _rt.named(_rt.with_compared(_C_ops.allclose, (0, 1), x, y, rtol, atol, equal_nan), name)
+    _result = _rt.with_compared(_C_ops.allclose, (0, 1), x, y, rtol, atol, equal_nan)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2438,7 +2646,8 @@ def exponential_(x: _rt.Tensor, lam: float = 1.0, name: str | None = None) -> _r
 
     Generated from `exponential_` in random.yaml.
     """
-    return _rt.named(_C_ops.exponential_(x, lam), name)
+    _result = _C_ops.exponential_(x, lam)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def poisson(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -2446,7 +2655,8 @@ def poisson(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `poisson` in random.yaml.
     """
-    return _rt.named(_C_ops.poisson(x), name)
+    _result = _C_ops.poisson(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def binomial(count: _rt.Tensor, prob: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -2454,7 +2664,8 @@ def binomial(count: _rt.Tensor, prob: _rt.Tensor, name: str | None = None) -> _r
 
     Generated from `binomial` in random.yaml.
     """
-    return _rt.named(_C_ops.binomial(count, prob), name)
+    _result = _C_ops.binomial(count, prob)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def standard_gamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
@@ -2462,7 +2673,8 @@ def standard_gamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `standard_gamma` in random.yaml.
     """
-    return _rt.named(_C_ops.standard_gamma(x), name)
+    _result = _C_ops.standard_gamma(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2473,7 +2685,8 @@ def bincount(
 
     Generated from `bincount` in searching.yaml.
     """
-    return _rt.named(_C_ops.bincount(x, weights, minlength), name)
+    _result = _C_ops.bincount(x, weights, minlength)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2491,7 +2704,8 @@ def histogram(
 
     Generated from `histogram` in searching.yaml.
     """
-    return _rt.named(_C_ops.histogram(input, weight, bins, min, max, density), name)
+    _result = _C_ops.histogram(input, weight, bins, min, max, density)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2502,7 +2716,8 @@ def mode(
 
     Generated from `mode` in searching.yaml.
     """
-    return _rt.named(_C_ops.mode(x, axis, keepdim), name)
+    _result = _C_ops.mode(x, axis, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2517,7 +2732,8 @@ def nansum(
 
     Generated from `nansum` in searching.yaml.
     """
-    return _rt.named(_C_ops.nansum(x, axis, dtype, keepdim), name)
+    _result = _C_ops.nansum(x, axis, dtype, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2528,7 +2744,8 @@ def nanmean(
 
     Generated from `nanmean` in searching.yaml.
     """
-    return _rt.named(_C_ops.nanmean(x, axis, keepdim), name)
+    _result = _C_ops.nanmean(x, axis, keepdim)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2537,7 +2754,8 @@ def lgamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `lgamma` in special.yaml.
     """
-    return _rt.named(_C_ops.lgamma(x), name)
+    _result = _C_ops.lgamma(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2548,7 +2766,8 @@ def lgamma_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `lgamma` in special.yaml.
     """
-    return _rt.named(_C_ops.lgamma_(x), name)
+    _result = _C_ops.lgamma_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2557,7 +2776,8 @@ def gammaln(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `gammaln` in special.yaml.
     """
-    return _rt.named(_C_ops.gammaln(x), name)
+    _result = _C_ops.gammaln(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2568,7 +2788,8 @@ def gammaln_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `gammaln` in special.yaml.
     """
-    return _rt.named(_C_ops.gammaln_(x), name)
+    _result = _C_ops.gammaln_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2577,7 +2798,8 @@ def digamma(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `digamma` in special.yaml.
     """
-    return _rt.named(_C_ops.digamma(x), name)
+    _result = _C_ops.digamma(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2588,7 +2810,8 @@ def digamma_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `digamma` in special.yaml.
     """
-    return _rt.named(_C_ops.digamma_(x), name)
+    _result = _C_ops.digamma_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2597,7 +2820,8 @@ def polygamma(x: _rt.Tensor, n: int, name: str | None = None) -> _rt.Tensor:
 
     Generated from `polygamma` in special.yaml.
     """
-    return _rt.named(_C_ops.polygamma(x, n), name)
+    _result = _C_ops.polygamma(x, n)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2608,7 +2832,8 @@ def polygamma_(x: _rt.Tensor, n: int, name: str | None = None) -> _rt.Tensor:
 
     Generated from `polygamma` in special.yaml.
     """
-    return _rt.named(_C_ops.polygamma_(x, n), name)
+    _result = _C_ops.polygamma_(x, n)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2617,7 +2842,8 @@ def gammainc(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Ten
 
     Generated from `gammainc` in special.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.gammainc, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.gammainc, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2628,7 +2854,8 @@ def gammainc_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `gammainc` in special.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.gammainc_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.gammainc_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2637,7 +2864,8 @@ def gammaincc(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.Te
 
     Generated from `gammaincc` in special.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.gammaincc, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.gammaincc, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2648,7 +2876,8 @@ def gammaincc_(x: _rt.Operand, y: _rt.Operand, name: str | None = None) -> _rt.T
 
     Generated from `gammaincc` in special.yaml.
     """
-    return _rt.named(_rt.with_operands(_C_ops.gammaincc_, (0, 1), x, y), name)
+    _result = _rt.with_operands(_C_ops.gammaincc_, (0, 1), x, y)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2657,7 +2886,8 @@ def erfinv(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `erfinv` in special.yaml.
     """
-    return _rt.named(_C_ops.erfinv(x), name)
+    _result = _C_ops.erfinv(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2668,7 +2898,8 @@ def erfinv_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `erfinv` in special.yaml.
     """
-    return _rt.named(_C_ops.erfinv_(x), name)
+    _result = _C_ops.erfinv_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2677,7 +2908,8 @@ def i0(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `i0` in special.yaml.
     """
-    return _rt.named(_C_ops.i0(x), name)
+    _result = _C_ops.i0(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2688,7 +2920,8 @@ def i0_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `i0` in special.yaml.
     """
-    return _rt.named(_C_ops.i0_(x), name)
+    _result = _C_ops.i0_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2697,7 +2930,8 @@ def i0e(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `i0e` in special.yaml.
     """
-    return _rt.named(_C_ops.i0e(x), name)
+    _result = _C_ops.i0e(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2706,7 +2940,8 @@ def i1(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `i1` in special.yaml.
     """
-    return _rt.named(_C_ops.i1(x), name)
+    _result = _C_ops.i1(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2715,7 +2950,8 @@ def i1e(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `i1e` in special.yaml.
     """
-    return _rt.named(_C_ops.i1e(x), name)
+    _result = _C_ops.i1e(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2724,7 +2960,8 @@ def sinc(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sinc` in special.yaml.
     """
-    return _rt.named(_C_ops.sinc(x), name)
+    _result = _C_ops.sinc(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2735,7 +2972,8 @@ def sinc_(x: _rt.Tensor, name: str | None = None) -> _rt.Tensor:
 
     Generated from `sinc` in special.yaml.
     """
-    return _rt.named(_C_ops.sinc_(x), name)
+    _result = _C_ops.sinc_(x)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2744,7 +2982,8 @@ def multigammaln(x: _rt.Tensor, p: int, name: str | None = None) -> _rt.Tensor:
 
     Generated from `multigammaln` in special.yaml.
     """
-    return _rt.named(_C_ops.multigammaln(x, p), name)
+    _result = _C_ops.multigammaln(x, p)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2755,7 +2994,8 @@ def multigammaln_(x: _rt.Tensor, p: int, name: str | None = None) -> _rt.Tensor:
 
     Generated from `multigammaln` in special.yaml.
     """
-    return _rt.named(_C_ops.multigammaln_(x, p), name)
+    _result = _C_ops.multigammaln_(x, p)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2783,7 +3023,8 @@ def strided_slice(
 
     Generated from `strided_slice` in views.yaml.
     """
-    return _rt.named(_C_ops.strided_slice(x, axes, starts, ends, strides), name)
+    _result = _C_ops.strided_slice(x, axes, starts, ends, strides)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def crop(
@@ -2793,7 +3034,8 @@ def crop(
 
     Generated from `crop` in views.yaml.
     """
-    return _rt.named(_C_ops.crop(x, shape, offsets), name)
+    _result = _C_ops.crop(x, shape, offsets)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2804,7 +3046,8 @@ def diagonal(
 
     Generated from `diagonal` in views.yaml.
     """
-    return _rt.named(_C_ops.diagonal(x, offset, axis1, axis2), name)
+    _result = _C_ops.diagonal(x, offset, axis1, axis2)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2813,7 +3056,8 @@ def diag(x: _rt.Tensor, offset: int = 0, padding_value: float = 0.0, name: str |
 
     Generated from `diag` in views.yaml.
     """
-    return _rt.named(_C_ops.diag(x, offset, padding_value), name)
+    _result = _C_ops.diag(x, offset, padding_value)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2824,7 +3068,8 @@ def fill_diagonal_tensor(
 
     Generated from `fill_diagonal_tensor` in views.yaml.
     """
-    return _rt.named(_C_ops.fill_diagonal_tensor(x, y, offset, dim1, dim2), name)
+    _result = _C_ops.fill_diagonal_tensor(x, y, offset, dim1, dim2)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2837,7 +3082,8 @@ def fill_diagonal_tensor_(
 
     Generated from `fill_diagonal_tensor` in views.yaml.
     """
-    return _rt.named(_C_ops.fill_diagonal_tensor_(x, y, offset, dim1, dim2), name)
+    _result = _C_ops.fill_diagonal_tensor_(x, y, offset, dim1, dim2)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2848,7 +3094,8 @@ def diagonal_scatter(
 
     Generated from `fill_diagonal_tensor` in views.yaml.
     """
-    return _rt.named(_C_ops.fill_diagonal_tensor(x, y, offset, axis1, axis2), name)
+    _result = _C_ops.fill_diagonal_tensor(x, y, offset, axis1, axis2)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2861,7 +3108,8 @@ def diagonal_scatter_(
 
     Generated from `fill_diagonal_tensor` in views.yaml.
     """
-    return _rt.named(_C_ops.fill_diagonal_tensor_(x, y, offset, axis1, axis2), name)
+    _result = _C_ops.fill_diagonal_tensor_(x, y, offset, axis1, axis2)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2873,7 +3121,8 @@ def fill_diagonal(
 
     Generated from `fill_diagonal` in views.yaml.
     """
-    return _rt.named(_C_ops.fill_diagonal(x, value, offset, wrap), name)
+    _result = _C_ops.fill_diagonal(x, value, offset, wrap)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2887,7 +3136,8 @@ def fill_diagonal_(
 
     Generated from `fill_diagonal` in views.yaml.
     """
-    return _rt.named(_C_ops.fill_diagonal_(x, value, offset, wrap), name)
+    _result = _C_ops.fill_diagonal_(x, value, offset, wrap)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2897,7 +3147,8 @@ def unfold(x: _rt.Tensor, axis: int, size: int, step: int, name: str | None = No
 
     Generated from `tensor_unfold` in views.yaml.
     """
-    return _rt.named(_C_ops.tensor_unfold(x, axis, size, step), name)
+    _result = _C_ops.tensor_unfold(x, axis, size, step)
+    return _result if name is None else _rt.named(_result, name)
 
 
 @_rt.method
@@ -2906,7 +3157,8 @@ def reverse(x: _rt.Tensor, axis: int | _rt.Sequence[int], name: str | None = Non
 
     Generated from `reverse` in views.yaml.
     """
-    return _rt.named(_C_ops.reverse(x, axis), name)
+    _result = _C_ops.reverse(x, axis)
+    return _result if name is None else _rt.named(_result, name)
 
 
 def broadcast_tensors(input: _rt.Sequence[_rt.Tensor], name: str | None = None) -> list[_rt.Tensor]:
@@ -2914,7 +3166,8 @@ def broadcast_tensors(input: _rt.Sequence[_rt.Tensor], name: str | None = None) 
 
     Generated from `broadcast_tensors` in views.yaml.
     """
-    return _rt.named(_C_ops.broadcast_tensors(input), name)
+    _result = _C_ops.broadcast_tensors(input)
+    return _result if name is None else _rt.named(_result, name)
 
 
 _rt.operator("__add__", _C_ops.add)

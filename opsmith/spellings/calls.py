@@ -10,10 +10,10 @@ from opsmith.generated import _C_ops
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.spellings.forms import FORMS
+from opsmith.spellings.forwarding import Options, forwarder
 from opsmith.spellings.table import CREATORS, FUNCTION_NAMES, KEYWORDS, LOOSE_SIZES, NOT_WITH_DIM, UNTOUCHED
 
 Function = Callable[..., object]
-Options = dict[str, object]
 _RESPELLED = frozenset(parameter for parameters in KEYWORDS.values() for parameter in parameters)
 
 
@@ -49,17 +49,10 @@ def respelled(function: FunctionType) -> Function:
     ):
         return function
 
-    @functools.wraps(function)
-    def by_keywords(*arguments: object, **options: object) -> object:
-        if not options:
-            return function(*arguments)
-        if own.issuperset(options):
-            return function(*arguments, **options)
-        return _call(function, arguments, options)
-
+    by_keywords = forwarder(function, _call, _RESPELLED)
     if name in FORMS:
-        return _with_form(by_keywords, FORMS[name])
-    return _with_loose_sizes(by_keywords, LOOSE_SIZES[name]) if name in LOOSE_SIZES else by_keywords
+        return _with_form(function, by_keywords, FORMS[name])
+    return _with_loose_sizes(function, by_keywords, LOOSE_SIZES[name]) if name in LOOSE_SIZES else by_keywords
 
 
 def parameters_of(function: FunctionType) -> frozenset[str]:
@@ -80,23 +73,32 @@ def renamed(name: str, own: frozenset[str], options: Options) -> Options:
     return found
 
 
-def _with_form(function: Function, form: Function) -> Function:
+def _with_form(function: FunctionType, by_keywords: Function, form: Function) -> Function:
+    usual = parameters_of(function) - {"out"}
+
     @functools.wraps(function)
     def call(*arguments: object, **options: object) -> object:
+        if 1 < len(arguments) < 5 and not isinstance(arguments[1], int):  # so no form has moved an argument
+            if not options and len(arguments) == 2:
+                return function(arguments[0], arguments[1])  # which is quicker than unpacking
+            if usual.issuperset(options):
+                return function(*arguments, **options)
         out = options.pop("out", None)
-        return _into(out, form(function, *arguments, **options))
+        return _into(out, form(by_keywords, *arguments, **options))
 
     return call
 
 
-def _with_loose_sizes(function: Function, start: int) -> Function:
+def _with_loose_sizes(function: Function, by_keywords: Function, start: int) -> Function:
     @functools.wraps(function)
     def call(*arguments: object, **options: object) -> object:
+        if len(arguments) == 2 and arguments[start].__class__ is list and not options:
+            return function(arguments[0], arguments[1])
         if len(arguments) > start + 1 and isinstance(arguments[start + 1], (int, TensorBase)):
             arguments = (*arguments[:start], list(arguments[start:]))
         elif len(arguments) > start and isinstance(arguments[start], int):
             arguments = (*arguments[:start], [arguments[start]], *arguments[start + 1 :])
-        return function(*arguments, **options)
+        return by_keywords(*arguments, **options) if options else function(*arguments)
 
     return call
 

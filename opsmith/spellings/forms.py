@@ -113,6 +113,7 @@ def with_ceil_mode(plain: Callable[..., R], *arguments: object, **options: objec
     return plain(*arguments, **options)
 
 
+# A form is skipped for a call with only the function's own keywords and two to four arguments, the second no int.
 FORMS: dict[str, Function] = {
     **dict.fromkeys(["add", "add_", "subtract", "subtract_"], _with_alpha),
     **dict.fromkeys(["divide", "divide_"], _with_rounding),

@@ -221,7 +221,8 @@ def test_no_field_can_hide_what_op_classes_inherit():
 def test_methods_and_roles(code):
     assert code.names("methods") == ["times", "times_"]
     assert code.body("methods", "times_") == [
-        "return _rt.named(_rt.with_operands(_C_ops.scale_, (0, 1), x, y, scale), name)",
+        "_result = _rt.with_operands(_C_ops.scale_, (0, 1), x, y, scale)",
+        "return _result if name is None else _rt.named(_result, name)",
     ]
     assert code["methods.py"].endswith('_rt.operator("__mul__", _C_ops.scale)\n_rt.role("multiply", _C_ops.scale)\n')
 

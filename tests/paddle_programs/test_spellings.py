@@ -6,6 +6,7 @@ import pytest
 import opsmith
 from opsmith import nn
 from opsmith.nn import functional as F
+from opsmith.spellings.forwarding import forwarder
 
 A = np.array([[3.0, -7, 2], [0.5, 4, -1]], "float32")
 INDEX = np.array([[2, 0], [1, 1]])
@@ -108,3 +109,17 @@ def test_sum_takes_keepdim_third():
     x = opsmith.ones([2, 3])
     assert (x.sum(1, True).tolist(), opsmith.sum(x, 1, False).tolist()) == ([[3], [3]], [3, 3])
     assert x.sum(1, True, "float64").meta == x.sum(1, "float64", True).meta
+
+
+def test_a_forwarder_passes_on_what_was_given_and_the_defaults():
+    def plain(x, axis=-1, sizes=(1,), *, exact=False):
+        return x, axis, sizes, exact
+
+    wrapper = forwarder(plain, lambda function, arguments, options: options, {"axis", "exact"})
+    for _ in range(2):
+        assert wrapper(1) == plain(1) and wrapper(1, 2, 3, exact=4) == (1, 2, 3, 4)
+        assert wrapper(axis=None, x=0) == (0, None, (1,), False)
+        assert wrapper(1, dim=2) == {"x": 1, "sizes": (1,), "dim": 2}
+        assert wrapper(axis=-1) == {"axis": -1, "sizes": (1,)}
+    with pytest.raises(TypeError, match=r"exp\(\) missing 1 required positional argument: 'x'"):
+        opsmith.exp()

@@ -83,10 +83,13 @@ def named(result: T, name: str | None) -> T:
 
 def with_operands(binding: Callable[..., T], promoted: Sequence[int], *arguments: object) -> T:
     """Call a binding, with any numbers and arrays at the `promoted` positions made into tensors."""
+    for position in promoted:
+        if not isinstance(arguments[position], TensorBase):
+            break
+    else:
+        return binding(*arguments)
     values = [arguments[position] for position in promoted]
     tensors = [value for value in values if isinstance(value, TensorBase)]
-    if len(tensors) == len(values):
-        return binding(*arguments)
     like, near, filled = _leading_dtype(tensors), tensors[0] if tensors else None, list(arguments)
     for position, value in zip(promoted, values, strict=True):
         if isinstance(value, _CONVERTIBLE):
