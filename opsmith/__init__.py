@@ -41,46 +41,38 @@ _SUBPACKAGES = (
     "version",
     "vision",
 )
-# Names whose modules a first training step does not need.
-_LATE = {
-    "DataParallel": "distributed.DataParallel",
-    "LazyGuard": "base.initializer.LazyGuard",
-    "Size": "tensor.facts.Size",
-    "batch": "base.data_feeder.batch",
-    "disable_signal_handler": "utils.installation.disable_signal_handler",
-    "flops": "hapi.flops",
-    "get_flags": "base.get_flags",
-    "install_as_paddle": "aliasing.install_as_paddle",
-    "is_compiled_with_cinn": "device.is_compiled_with_cinn",
-    "is_compiled_with_custom_device": "device.is_compiled_with_custom_device",
-    "is_compiled_with_rocm": "device.is_compiled_with_rocm",
-    "is_compiled_with_xpu": "device.is_compiled_with_xpu",
-    "load": "serialization.load",
-    "save": "serialization.save",
-    "set_flags": "base.set_flags",
-    "summary": "hapi.summary",
+# Names that a first training step does not need, by the module that holds them.
+_HOMES = {
+    "opsmith.aliasing": "install_as_paddle",
+    "opsmith.base": "get_flags set_flags",
+    "opsmith.base.data_feeder": "batch",
+    "opsmith.base.initializer": "LazyGuard",
+    "opsmith.device": "is_compiled_with_cinn is_compiled_with_custom_device is_compiled_with_rocm is_compiled_with_xpu",
+    "opsmith.distributed": "DataParallel",
+    "opsmith.hapi": "flops summary",
+    "opsmith.serialization": "load save",
+    "opsmith.tensor.facts": "Size",
+    "opsmith.utils.installation": "disable_signal_handler",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name in _SUBPACKAGES:
-        return importlib.import_module(f"opsmith.{name}")
     # `from opsmith import cli` asks here first, and must not load the front end.
-    if name != "__all__" and (name.startswith("_") or name in ("cli", "codegen", "gaps", "generated", "kernels")):
+    is_private = name.startswith("_") or name in ("cli", "codegen", "gaps", "generated", "kernels")
+    if is_private and name not in (*_SUBPACKAGES, "__all__"):
         raise AttributeError(f"module 'opsmith' has no attribute {name!r}")
-    api = importlib.import_module("opsmith._api")
-    paths = _LATE | importlib.import_module("opsmith.spellings.table").TOP_NAMES
+    load = importlib.import_module("opsmith.collector").import_module
+    if name in _SUBPACKAGES:
+        return load(f"opsmith.{name}")
+    api, homes = load("opsmith._api"), _HOMES | load("opsmith.spellings.table").TOP_NAMES
     if name == "__all__":
-        value: object = [*api.__all__, *(late for late in paths if late != "float")]  # it would hide Python's own
+        late = [late for late in " ".join(homes.values()).split() if late != "float"]  # it would hide Python's own
+        globals()[name] = [*api.__all__, *late]
     elif name in api.__all__:
-        value = getattr(api, name)
-    elif name in paths:
-        module, _, member = f"opsmith.{paths[name]}".rpartition(".")
-        value = getattr(importlib.import_module(module), member)
+        globals()[name] = getattr(api, name)
     else:
-        raise importlib.import_module("opsmith.gaps").no_attribute("opsmith", name)
-    globals()[name] = value
-    return value
+        return load("opsmith.gaps").late_names(globals(), homes)(name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 from collections.abc import Iterator
+from types import ModuleType
+
+_MANY_OBJECTS = 2000
 
 
 @contextlib.contextmanager
@@ -20,3 +24,14 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def import_module(name: str) -> ModuleType:
+    """Importing is such work. Searching what it makes would be a tenth of the time to a first training step."""
+    with collector_paused():
+        before = gc.get_count()[0]
+        module = importlib.import_module(name)
+        if gc.get_count()[0] - before > _MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # which leaves every object in the oldest generation, unsearched
+    return module

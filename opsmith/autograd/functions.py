@@ -10,7 +10,6 @@ from opsmith.runtime.autograd import engine
 from opsmith.runtime.core.mode import in_dynamic_mode
 from opsmith.runtime.ir.builder import adopt, current_builder
 from opsmith.runtime.ir.core import Value
-from opsmith.runtime.ir.gradients.backward import append_gradients
 from opsmith.runtime.tensor import Tensor, TensorBase
 
 Tensors = Tensor | Sequence[Tensor]
@@ -71,6 +70,8 @@ def grad(
         grads = engine.gradients(outputs, inputs, seeds, retain, create_graph, blocked)
     else:
         current_builder().before_grad(list(map(adopt, outputs)), list(map(adopt, [*inputs, *blocked])))
+        from opsmith.runtime.ir.gradients.backward import append_gradients  # eager start-up does without it
+
         grads = append_gradients(outputs, inputs, seeds, list(map(adopt, blocked)), create_graph=create_graph)
     for position, found in enumerate(grads):
         if found is None and not allow_unused:

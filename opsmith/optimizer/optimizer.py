@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from opsmith import _C_ops
-from opsmith.autograd.ir_backward import append_backward
 from opsmith.nn.clip import Scratch
 from opsmith.optimizer import state
 from opsmith.optimizer.argument_types import GradClip, LearningRate, Parameters, WeightDecay
@@ -293,6 +292,8 @@ class Optimizer(PaddleHooks):
         if parameters is None and self._parameter_list:
             parameters = self._parameter_list
         if isinstance(loss, Value) and getattr(mode.handler, "makes_variables", True):
+            from opsmith.autograd.ir_backward import append_backward  # eager start-up does without it
+
             with builder.program_guard(loss.program, startup_program):  # type: ignore[arg-type]
                 return append_backward(loss, parameters, no_grad_set)
         if parameters is None:

@@ -92,16 +92,11 @@ FUNCTION_NAMES = {
     "view_as_complex": "as_complex",
     "view_as_real": "as_real",
 }
-# Names at the top of the package, and what each stands for.
+# Names at the top of the package, by the module that holds them.
 TOP_NAMES = {
-    **{name: f"nn.functional.{name}" for name in ("adaptive_avg_pool1d", "conv1d", "conv2d", "conv3d")},
-    **{name: f"nn.functional.{name}" for name in ("group_norm", "layer_norm")},
-    **{name: f"amp.{name}" for name in ("get_autocast_dtype", "is_autocast_enabled")},
-    "cdouble": "complex128",
-    "cfloat": "complex64",
-    "double": "float64",
-    "float": "float32",
-    "half": "float16",
+    "opsmith.amp": "get_autocast_dtype is_autocast_enabled",
+    "opsmith.nn.functional": "adaptive_avg_pool1d conv1d conv2d conv3d group_norm layer_norm",
+    "opsmith.spellings.dtypes": "cdouble cfloat double float half",
 }
 FUNCTIONAL_NAMES = {"logsigmoid": "log_sigmoid"}
 LAYER_NAMES = {

@@ -89,7 +89,8 @@ def test_a_type_checker_sees_every_name_and_finds_mistakes(tmp_path):
     pytest.importorskip("mypy")
     packages = ["opsmith", *(f"opsmith.{name}" for name in (*PACKAGES, "nn", "nn.functional"))]
     names = [f"{package}.{name}" for package in packages for name in importlib.import_module(package).__all__]
-    second = {*table.FUNCTION_NAMES, *table.TOP_NAMES, *table.FUNCTIONAL_NAMES, *table.LAYER_NAMES}
+    top = " ".join(table.TOP_NAMES.values()).split()
+    second = {*table.FUNCTION_NAMES, *top, *table.FUNCTIONAL_NAMES, *table.LAYER_NAMES}
     names = [name for name in names if name.rpartition(".")[2] not in second]
     program = tmp_path / "program.py"
     program.write_text(PROGRAM + "\n".join(names))

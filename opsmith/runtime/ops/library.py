@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import importlib.util
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from opsmith.collector import import_module
 from opsmith.runtime.ops.freshness import gen_command
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Library:
             name = name[2:]
         name = importlib.util.resolve_name(name, self.package)
         try:
-            found = getattr(importlib.import_module(name), function.name, None)
+            found = getattr(import_module(name), function.name, None)
         except ModuleNotFoundError as error:
             if not f"{name}.".startswith(f"{error.name}."):  # the module is there, and one of its imports is not
                 raise
@@ -133,6 +133,8 @@ def _known(names: frozenset[str], what: str) -> frozenset[str]:
     if not names <= known:
         known = {name for library in list(libraries.values()) for op in library.every_op() for name in op.names}
     for name in sorted(names - known):
+        import difflib  # which keeps it out of start-up
+
         hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, sorted(known), 1))
         raise ValueError(f"{what}: there is no op called {name!r}{hint}")
     return names

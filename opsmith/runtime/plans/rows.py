@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from opsmith.runtime.plans.buffer import Buffer
 from opsmith.runtime.plans.plan import Launch
-from opsmith.runtime.plans.schedule import Apply, Instruction, Load, Place, Schedule, Store
+
+if TYPE_CHECKING:  # its classes are slow to define, and eager start-up needs none
+    from opsmith.runtime.plans.schedule import Place, Schedule
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +53,9 @@ class RowKernel(Launch):
     def work(self) -> int:
         """In elements touched, with each body counted as half of one."""
         passes = [each for each in self.schedule.passes if each.length is not None]
-        costs = (sum(map(self._cost, each.instructions)) for each in passes)
+        costs = (sum(map(self.schedule.cost, each.instructions)) for each in passes)
         per_row = sum(cost * self.lengths[each.length or 0] for cost, each in zip(costs, passes, strict=True))
         return math.prod(self.rows) * (1 + per_row // 2)
-
-    def _cost(self, instruction: Instruction) -> int:
-        if isinstance(instruction, (Load, Store)):  # a temporary stays in the first-level cache
-            return 0 if self.schedule.places[instruction.place].role == "temporary" else 2
-        return 1 if isinstance(instruction, Apply) else 0
 
     def writes_elementwise(self, out: Buffer) -> bool:
         """Earlier passes may read whole rows, as long as only the last one writes `out`."""
@@ -66,8 +64,8 @@ class RowKernel(Launch):
         writers = [
             each
             for each in (*schedule.opening, *schedule.passes, *schedule.carrying, *schedule.closing)
-            for x in each.instructions
-            if isinstance(x, Store) and self.buffer(schedule.places[x.place]) == out
+            for place in each.stored_places()
+            if self.buffer(schedule.places[place]) == out
         ]
         is_whole = {each.length for each in over_columns} == {0} and out.shape == (*self.rows, *self.lengths)
         return is_whole and len(writers) == 1 and writers[0] is over_columns[-1]

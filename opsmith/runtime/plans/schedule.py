@@ -122,6 +122,9 @@ class Pass:
     length: int | None
     instructions: tuple[Instruction, ...]
 
+    def stored_places(self) -> list[int]:
+        return [x.place for x in self.instructions if isinstance(x, Store)]
+
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
@@ -135,6 +138,12 @@ class Schedule:
     passes: tuple[Pass, ...]
     carrying: tuple[Pass, ...]
     closing: tuple[Pass, ...]
+
+    def cost(self, instruction: Instruction) -> int:
+        """In half elements touched."""
+        if isinstance(instruction, (Load, Store)):  # a temporary stays in the first-level cache
+            return 0 if self.places[instruction.place].role == "temporary" else 2
+        return 1 if isinstance(instruction, Apply) else 0
 
 
 def results_of(instruction: Instruction) -> list[Value]:
