@@ -58,6 +58,23 @@ class Members(dict[str, object]):
         popitem, clear = MutableMapping.popitem, MutableMapping.clear
 
 
+def load_state(
+    layer: Layer, state_dict: Mapping[str, object], use_structured_name: bool
+) -> tuple[list[str], list[str]]:
+    """Returns the missing and the unexpected keys."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"set_state_dict: expected a dict, got {type(state_dict).__name__}")
+    own = {name if use_structured_name else t.name: t for name, t in layer.state_dict(use_hook=False).items()}
+    values = {name: fitting_value(name, state_dict[name], tensor) for name, tensor in own.items() if name in state_dict}
+    if not values and (own or state_dict):
+        wanted, given = list(own)[:3], list(state_dict)[:3]
+        raise ValueError(f"set_state_dict: no key fits; the layer's first are {wanted}, and the dict's {given}")
+    load_all({name: (own[name], value) for name, value in values.items()})
+    missing = [name for name in own if name not in values]
+    unexpected = [name for name in state_dict if name not in own]
+    return missing, unexpected
+
+
 def fitting_value(key: str, value: object, target: object) -> Tensor:
     """A state dict's value as a tensor that can be copied into `target`. Floats may differ in width."""
     if not isinstance(target, Tensor):

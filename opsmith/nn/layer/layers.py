@@ -6,20 +6,21 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from opsmith.nn.initializer import Initializer
+from opsmith.nn.layer.conversion import convert_floats, move_with_gradient
+from opsmith.nn.layer.hooks import Hook, call_with_hooks, register
 from opsmith.nn.parameter import ParamAttrLike, Parameter, ParameterOrNone, create_parameter, is_parameter
-from opsmith.nn.state import Members, fitting_value, load_all
+from opsmith.nn.state import Members, load_state
 from opsmith.runtime.autograd.engine import HookHandle
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.core import naming
 from opsmith.runtime.core.mode import mode as thread_mode
 from opsmith.runtime.dtypes import DType, as_dtype, get_default_dtype
-from opsmith.runtime.eager.placement import copy_to_device, move_in_place
+from opsmith.runtime.eager.placement import move_in_place
 from opsmith.runtime.ir.builder import default_main_program
 from opsmith.runtime.ops.argument_types import Array, DTypeLike, PlaceLike
-from opsmith.runtime.planning.copying import converted
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.tensor.creation import create_tensor
 
@@ -29,15 +30,7 @@ tracers: list[Callable[[Layer], Callable[..., Any]]] = []
 P = TypeVar("P", bound=Parameter | None)
 L = TypeVar("L", bound="Layer | None")
 _TABLES = ("_parameters", "_buffers", "_sub_layers")
-
-
-class _Hook(NamedTuple):
-    call: Callable[..., Any]
-    with_kwargs: bool = False
-    always: bool = False
-
-    def __call__(self, *arguments: object) -> object:
-        return self.call(*arguments)
+_Hook = Hook  # pickled layers name it so
 
 
 def _alias(name: str) -> property:
@@ -56,9 +49,9 @@ class Layer:
             name_scope or re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
         )
         self._transient: set[str] = set()
-        self._pre_hooks: dict[object, _Hook] = {}
-        self._post_hooks: dict[object, _Hook] = {}
-        self._state_hooks: dict[object, _Hook] = {}
+        self._pre_hooks: dict[object, Hook] = {}
+        self._post_hooks: dict[object, Hook] = {}
+        self._state_hooks: dict[object, Hook] = {}
 
     _alias = staticmethod(_alias)
     _float32_under: tuple[str, ...] = ()  # the dtypes to which `amp.decorate` does not convert it
@@ -76,28 +69,7 @@ class Layer:
         if not (self._pre_hooks or self._post_hooks or tracers):
             return self.forward(*inputs, **options)
         call = next((tracer(self) for tracer in tracers), operator.call)
-        output, waiting = None, list(self._post_hooks.values())
-
-        def after(hook: _Hook) -> Any:
-            if hook.with_kwargs:
-                return call(hook.call, self, inputs, options, output)
-            return call(hook.call, self, inputs, output)
-
-        try:
-            for hook in list(self._pre_hooks.values()):
-                if hook.with_kwargs:
-                    inputs, options = call(hook.call, self, inputs, options) or (inputs, options)
-                elif (changed := call(hook.call, self, inputs)) is not None:
-                    inputs = changed if isinstance(changed, tuple) else (changed,)
-            output = call(self.forward, *inputs, **options)
-            while waiting:
-                if (changed := after(waiting.pop(0))) is not None:
-                    output = changed
-        finally:
-            for hook in waiting:
-                if hook.always:
-                    after(hook)
-        return output
+        return call_with_hooks(self, call, inputs, options)
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], prepend: bool = False, with_kwargs: bool = False
@@ -106,7 +78,7 @@ class Layer:
 
         With `with_kwargs` it is `hook(layer, inputs, kwargs)`, and a result is the pair of both.
         """
-        return _register(self._pre_hooks, _Hook(hook, with_kwargs), prepend)
+        return register(self._pre_hooks, Hook(hook, with_kwargs), prepend)
 
     def register_forward_post_hook(
         self, hook: Callable[..., Any], prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
@@ -115,11 +87,11 @@ class Layer:
 
         With `with_kwargs`, `kwargs` comes before `output`. With `always_call`, it runs after an exception too.
         """
-        return _register(self._post_hooks, _Hook(hook, with_kwargs, always_call), prepend)
+        return register(self._post_hooks, Hook(hook, with_kwargs, always_call), prepend)
 
     def register_state_dict_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Call `hook(state)` on each state dict of this layer; a result replaces it."""
-        return _register(self._state_hooks, _Hook(hook), False)
+        return register(self._state_hooks, Hook(hook), False)
 
     def __setattr__(self, name: str, value: Tensor) -> None:
         for journal in thread_mode.journals:
@@ -334,25 +306,11 @@ class Layer:
             device, dtype = None, device
         place = None if device is None else as_place(device)
         if dtype is not None:
-            self._convert_floats(as_dtype(dtype))
+            convert_floats(self, as_dtype(dtype))
         if place is not None:
             for tensor in [*self.parameters(), *self.buffers()]:
-                _move(tensor, place)
+                move_with_gradient(tensor, place)
         return self
-
-    def _convert_floats(self, dtype: DType) -> None:
-        if dtype.kind != "float":
-            raise TypeError(f"to: a layer's dtype must be a floating-point one, got {dtype}")
-        members = [*self.parameters(), *self.buffers()]
-        tensors = [t for t in members if t.dtype.kind == "float" and t.dtype is not dtype]
-        if not all(isinstance(tensor, Tensor) for tensor in tensors):
-            raise TypeError("to: the variables of a program keep their dtype; build the layer in the one you want")
-        for tensor in tensors:
-            tensor._rebind(converted(tensor, dtype))
-            if isinstance(tensor._grad, Tensor):
-                tensor._grad = converted(tensor._grad, dtype)
-        for layer in self.sublayers(include_self=True):
-            layer._dtype = dtype
 
     def _to_impl(self, device: PlaceLike | None = None, dtype: DTypeLike | None = None, blocking: bool = True) -> Self:
         return Layer.to(self, device, dtype)
@@ -406,18 +364,7 @@ class Layer:
         self, state_dict: Mapping[str, Tensor | Array], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
         """Copy values in, and return the missing and the unexpected keys. If a value does not fit, nothing changes."""
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"set_state_dict: expected a dict, got {type(state_dict).__name__}")
-        own = {name if use_structured_name else t.name: t for name, t in self.state_dict(use_hook=False).items()}
-        values = {
-            name: fitting_value(name, state_dict[name], tensor) for name, tensor in own.items() if name in state_dict
-        }
-        if not values and (own or state_dict):
-            wanted, given = list(own)[:3], list(state_dict)[:3]
-            raise ValueError(f"set_state_dict: no key fits; the layer's first are {wanted}, and the dict's {given}")
-        load_all({name: (own[name], value) for name, value in values.items()})
-        missing = [name for name in own if name not in values]
-        unexpected = [name for name in state_dict if name not in own]
+        missing, unexpected = load_state(self, state_dict, use_structured_name)
         if missing or unexpected:
             warnings.warn(f"set_state_dict: missing keys {missing}, unexpected keys {unexpected}", stacklevel=2)
         return missing, unexpected
@@ -433,26 +380,6 @@ class Layer:
         if lines:
             body += "\n"
         return f"{type(self).__name__}({self.extra_repr()}{body})"
-
-
-def _move(tensor: Any, place: str) -> None:
-    if not isinstance(tensor, Tensor):
-        tensor.program._bind_to(place, f"the variable {tensor.name!r}")
-    elif tensor._layout.backend != place:
-        tensor._rebind(copy_to_device(tensor, place))
-        if isinstance(tensor._grad, Tensor):
-            tensor._grad = copy_to_device(tensor._grad, place)
-
-
-def _register(hooks: dict[object, Any], hook: _Hook, first: bool) -> HookHandle:
-    if not callable(hook.call):
-        raise TypeError(f"a hook must be callable, got {type(hook.call).__name__}")
-    handle = HookHandle(hooks)
-    hooks[handle] = hook
-    if first:
-        for other in list(hooks)[:-1]:  # each moves behind the new one
-            hooks[other] = hooks.pop(other)
-    return handle
 
 
 def _join(path: str, name: str) -> str:
