@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opsmith.optimizer import paddle_state
 from opsmith.optimizer.groups import multiples_of
 from opsmith.optimizer.lr import LRScheduler
 from opsmith.optimizer.tables import ByParameter
@@ -49,6 +50,9 @@ def _initial_multiples(optimizer: Optimizer) -> list[float]:
 
 def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
     parameters = _parameters(optimizer)
+    paddles = None
+    if isinstance(state, Mapping) and not any(key in state for key in _HEADER):
+        state, paddles = _from_paddle(optimizer, parameters, state)
     updated = _check_header(optimizer, parameters, state)
     _check_rates(optimizer, state)
     kept = {parameters[index] for index in updated}
@@ -65,7 +69,8 @@ def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         for group, members in optimizer._by_group([(parameters[index], None) for index in updated]):
             with no_grad(), optimizer._options_of(group):
                 optimizer._start([param for param, _ in members])
-        copies = _matched(_tensors(optimizer, updated), state)
+        targets = _tensors(optimizer, updated)
+        copies = _matched(targets, state if paddles is None else paddle_state.fitted(paddles, targets))
         if _SCHEDULER in state:
             optimizer._learning_rate.set_state_dict(state[_SCHEDULER])  # the last step that can refuse
     except BaseException:
@@ -74,6 +79,28 @@ def load_state(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
     for target, source in copies:
         copy_into(target, copy_to_device(source, target._layout.backend))
     _load_rates(optimizer, state)
+
+
+def _from_paddle(
+    optimizer: Optimizer, parameters: list[Tensor], state: Mapping[str, object]
+) -> tuple[dict[str, object], dict[tuple[int, str], object]]:
+    """The header and the scheduler of a state that Paddle has saved, and its tensors."""
+    names = [param.name for param in parameters]
+    if len(set(names)) < len(names):
+        raise _misfit("it is keyed by names, as in Paddle, and two parameters have the same one")
+    tensors = {key: value for key, value in state.items() if key != _SCHEDULER}
+    try:
+        found = paddle_state.by_position(tensors, names, optimizer._name)
+    except KeyError as key:
+        raise _misfit(
+            f"it lacks {_HEADER[0]!r}, so it is not from an optimizer's state_dict(); nor is it Paddle's, since {key} "
+            f"is no state of a parameter, whose first names are {names[:3]}"
+        ) from None
+    # With no tensors it fits only an optimizer that keeps none.
+    updated = [position for position, _ in found] or list(range(len(parameters)))
+    header = type(optimizer).__name__, [param.shape for param in parameters], updated
+    scheduler = {_SCHEDULER: state[_SCHEDULER]} if _SCHEDULER in state else {}
+    return dict(zip(_HEADER, header, strict=True)) | scheduler, found
 
 
 def _load_rates(optimizer: Optimizer, state: Mapping[str, Any]) -> None:

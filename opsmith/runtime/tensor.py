@@ -188,8 +188,9 @@ class Tensor(TensorBase):
     _name_prefix = "generated_tensor"
     persistable = False
 
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        raise TypeError("make a Tensor with opsmith.to_tensor")
+    if TYPE_CHECKING:  # the front end supplies it
+
+        def __init__(self, *arguments: object, **options: object) -> None: ...
 
     @property
     def meta(self) -> Meta:

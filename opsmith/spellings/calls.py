@@ -9,6 +9,7 @@ from types import FunctionType
 from opsmith.generated import _C_ops
 from opsmith.runtime.backend import as_place
 from opsmith.runtime.tensor import Tensor, TensorBase
+from opsmith.spellings.constructor import construct
 from opsmith.spellings.forms import FORMS
 from opsmith.spellings.forwarding import Options, forwarder
 from opsmith.spellings.table import CREATORS, FUNCTION_NAMES, KEYWORDS, LOOSE_SIZES, NOT_WITH_DIM, UNTOUCHED
@@ -35,6 +36,7 @@ def respell_module(namespace: dict[str, object], names: list[str], second_names:
 
 
 def respell_methods() -> None:
+    Tensor.__init__ = construct  # type: ignore[method-assign]
     respell(TensorBase, [name for name in vars(TensorBase) if not name.startswith("_")])
     for name, meant in FUNCTION_NAMES.items():
         if meant in vars(TensorBase):

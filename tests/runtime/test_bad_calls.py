@@ -73,6 +73,8 @@ def test_to_tensor_refuses_what_it_cannot_hold(data, kind, message):
         to_tensor(data)
 
 
-def test_a_tensor_is_not_constructed_directly():
-    with pytest.raises(TypeError, match="to_tensor"):
+def test_the_constructor_of_tensors_points_to_to_tensor():
+    with pytest.raises(TypeError, match="got float; see to_tensor"):
+        opsmith.Tensor(1.0)
+    with opsmith.static.program_guard(opsmith.static.Program()), pytest.raises(TypeError, match="use to_tensor"):
         opsmith.Tensor([1.0])
