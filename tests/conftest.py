@@ -1,5 +1,7 @@
 """`--device gpu` runs the conformance suite and tests/cuda/device on a GPU, and `--device emulator` without one."""
 
+import os
+
 import pytest
 
 import opsmith
@@ -19,6 +21,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # each core has a test process already
+        os.environ.setdefault("OPSMITH_COMPILE_JOBS", "1")
     config.addinivalue_line("markers", "slow: left out of `make test`, and run by `make test-slow`")
     config.addinivalue_line("markers", "wide: part of a sweep over the ops in ops/, which `--core` leaves out")
     config.addinivalue_line("markers", "simulator: `make test-cuda` also runs it in Numba's CUDA simulator")

@@ -6,7 +6,7 @@ import functools
 import importlib
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
@@ -43,12 +43,26 @@ class Backend(Protocol):
         """
 
 
+class CompilesAhead(Protocol):
+    """What the CPU's back end adds to that."""
+
+    def wants_foresight(self) -> bool:
+        """Whether it has been compiling, and so may gain from hearing of plans early."""
+
+    def foresee(self, plan: Plan) -> None:
+        """Have other cores compile for a plan that is likely to be prepared soon."""
+
+
 @functools.cache
 def get_backend(name: str) -> Backend:
     if name in _barred:
         raise RuntimeError(_barred[name])
     backend: Backend = importlib.import_module(_MODULES[name]).BACKEND
     return backend
+
+
+def cpu_backend() -> CompilesAhead:
+    return cast("CompilesAhead", get_backend("cpu"))
 
 
 def gpu_backend() -> Any:

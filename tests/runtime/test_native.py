@@ -59,7 +59,7 @@ def test_products_need_no_blas(dtype):
     with native.recorded() as requests:
         assert_allclose(launch(kernel(multiplies), a, b, out=np.empty((3, 3), dtype)), want)
     (request,) = (request for request in requests.values() if "multiplies" in request.label)
-    assert not any("xx" in name for name in native.load(*vars(request).values()).facts["imported"])
+    assert not any("xx" in name for name in native.load(lambda: request).facts["imported"])
     with pytest.raises(ValueError, match="inner sizes of a product differ: 37 and 5"):
         launch(kernel(multiplies), a, b[:, :5].copy(), out=want)
 

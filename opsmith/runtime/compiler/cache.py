@@ -12,6 +12,7 @@ import os
 import stat
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,9 @@ class Entry(NamedTuple):
     used: float
     size: int
     path: Path
+
+
+_held: list[dict[str, Artifact]] = []
 
 
 def cache_folder() -> Path:
@@ -65,7 +69,20 @@ def read(key: str) -> Artifact | None:
     return Artifact(code, json.loads(facts))
 
 
+@contextlib.contextmanager
+def held_back() -> Iterator[dict[str, Artifact]]:
+    """Collects what is written within the block, and stores none of it."""
+    _held.append({})
+    try:
+        yield _held[-1]
+    finally:
+        _held.pop()
+
+
 def write(key: str, artifact: Artifact) -> None:
+    if _held:
+        _held[-1][key] = artifact
+        return
     body = json.dumps(artifact.facts).encode() + b"\n" + artifact.code
     path, header, limit = _path(key), _header(key, body), size_limit()
     with contextlib.suppress(OSError):

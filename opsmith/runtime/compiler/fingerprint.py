@@ -27,6 +27,7 @@ from opsmith.runtime.plans.marks import Kernel, Marked
 _Pieces = Iterator[str | bytes]
 _Names = tuple[str, ...]
 _PLAIN = frozenset({str, bytes, int, bool, type(None), type(...), range})
+_TARGET = "opsmith.runtime.cpu.target"  # every key has its answer, and how it gets that depends on the process
 _unreadable: dict[int, tuple[object, bytes]] = {}
 
 
@@ -130,6 +131,9 @@ class _Describer:
     def function(self, function: types.FunctionType) -> _Pieces:
         if not self.is_new(function):
             yield f"function {self.seen[id(function)][0]}"
+            return
+        if function.__module__ == _TARGET:
+            yield function.__name__
             return
         names = tuple(dict.fromkeys(_names(function.__code__)))
         self.names |= dict.fromkeys(names)

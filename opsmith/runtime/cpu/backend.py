@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import functools
+import math
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +15,7 @@ import numpy as np
 from opsmith.runtime.backend import Run
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.storage import Storage
-from opsmith.runtime.cpu import callback, failure, launcher, memory, runner, table
+from opsmith.runtime.cpu import callback, failure, launcher, memory, native, runner, table
 from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.pool import POOL
 from opsmith.runtime.dtypes import as_dtype, bfloat16
@@ -23,6 +26,7 @@ from opsmith.runtime.plans.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _GIL_WORK = 100_000  # below this, getting the GIL back could take longer than the work
+_FORESIGHT_SECONDS = 2.0  # after a compile, within which more are likely
 _ALIGNED_BYTES = 2048  # a smaller copy keeps NumPy's own alignment, as realigning costs more than it saves
 _PROTOTYPE_STORAGE = Storage(None, 0)
 
@@ -49,6 +53,8 @@ _dense_layout = functools.lru_cache(maxsize=256)(Layout.of)
 
 
 class CpuBackend:
+    _shared_compile_at = -math.inf
+
     def threads(self) -> int:
         return POOL.size
 
@@ -83,7 +89,22 @@ class CpuBackend:
         plan = expand_reductions(plan)
         if interpreter := current_interpreter():
             return interpreter.prepare(plan, self._compile, bare=bare, bound=bound or {})
-        return self._compile(plan, bare, bound)
+        with contextlib.suppress(native.NotCompiledError), native.not_compiling():
+            return self._compile(plan, bare, bound)
+        from opsmith.runtime.cpu import foresight  # a process with a full cache starts sooner without it
+
+        is_shared = foresight.foresee(plan, urgent=True)
+        run = self._compile(plan, bare, bound)
+        self._shared_compile_at = time.monotonic() if is_shared else -math.inf
+        return run
+
+    def wants_foresight(self) -> bool:
+        return time.monotonic() - self._shared_compile_at < _FORESIGHT_SECONDS and not current_interpreter()
+
+    def foresee(self, plan: Plan) -> None:
+        from opsmith.runtime.cpu import foresight
+
+        foresight.foresee(expand_reductions(plan), urgent=False)
 
     def _compile(self, plan: Plan, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
         bound = bound or {}

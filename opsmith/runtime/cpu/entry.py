@@ -33,15 +33,18 @@ _PARAMETERS = {name: f"_opsmith_{name}" for name in ("arguments", "frame", "begi
 @functools.lru_cache(maxsize=4096)
 def compiled_kernel(kernel: Kernel, arguments: tuple[Argument, ...], real: DType) -> tuple[int, bool]:
     """The kernel's address, and whether its usual launch can be split."""
-    label = f"{kernel.name} ({', '.join(dict.fromkeys(_dtypes(arguments)))})"
-    loaded = native.load(
-        label, (kernel, arguments, real, WORKSPACE_BYTES), lambda: _build(kernel, arguments, real, label)
-    )
+    loaded = native.load(_request, kernel, arguments, real)
     if serial := loaded.facts["serial"]:
         from opsmith.runtime.compiler.safety.parallel import warn_serial
 
         warn_serial(kernel, loaded.facts["offset"], serial)
     return loaded.addresses["kernel"], loaded.facts["parallel"]
+
+
+def _request(kernel: Kernel, arguments: tuple[Argument, ...], real: DType) -> native.Request:
+    label = f"{kernel.name} ({', '.join(dict.fromkeys(_dtypes(arguments)))})"
+    identity = kernel, arguments, real, WORKSPACE_BYTES
+    return native.Request(label, identity, lambda: _build(kernel, arguments, real, label))
 
 
 def _dtypes(arguments: tuple[Argument, ...]) -> Iterator[DType]:

@@ -37,9 +37,15 @@ def compiled_loop(
     Both take the lanes' addresses first, then the other operands, each with inputs before outputs. Of the lanes
     numbered in `fixed`, only the first element is read.
     """
+    return native.load(_request, body, inputs, outputs, real, fixed)
+
+
+def _request(
+    body: Elementwise, inputs: tuple[Operand, ...], outputs: tuple[Operand, ...], real: DType, fixed: Lanes
+) -> native.Request:
     lanes = [operand.detail for operand in (*inputs, *outputs) if operand.role == "lane"]
     label = f"{body.name} ({lanes[0] if lanes else real})"
-    return native.load(
+    return native.Request(
         label, (body, inputs, outputs, real, fixed), lambda: _build(body, inputs, outputs, real, fixed, label)
     )
 

@@ -17,10 +17,11 @@ import sys
 import threading
 import types as python_types
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,11 +59,20 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of one call of `load`."""
+    """Code to load. `build` makes it, unless something was built before for the same `identity`."""
 
     label: str
     identity: tuple[object, ...]
     build: Callable[[], Built]
+    with_numba: bool = True
+
+    @functools.cached_property
+    def key(self) -> str:
+        return cache_key(self.identity)
+
+    def compile(self) -> cache.Artifact:
+        with collector_paused(), using_numba() if self.with_numba else contextlib.nullcontext():
+            return with_room_for_frames(lambda: _extract(self.label, self.build()))
 
     def assembly(self) -> str:
         """The cache holds only object code, so this compiles afresh."""
@@ -74,6 +84,20 @@ class Request:
             return "".join(map(built.machine.emit_assembly, modules))
 
 
+class Recipe(NamedTuple):
+    """A request in a form that another process can be sent."""
+
+    make: Callable[..., Request]
+    arguments: tuple[Hashable, ...]
+
+
+class NotCompiledError(Exception):
+    """`load` raises it within `not_compiling`."""
+
+
+OnMiss = Callable[[Recipe, Request], None]
+_on_miss = ContextVar[OnMiss | None]("on_miss", default=None)
+_missed: set[Recipe] = set()  # spares working out their keys again
 _loaded: dict[str, Loaded] = {}
 _routines: dict[str, cache.Artifact] = {}
 _recordings: list[dict[str, Request]] = []
@@ -93,20 +117,46 @@ def cache_key(identity: tuple[object, ...]) -> str:
     return fingerprint(_toolchain(), identity)
 
 
-def load(label: str, identity: tuple[object, ...], build: Callable[[], Built], *, with_numba: bool = True) -> Loaded:
-    """The code that `build` makes, from the cache if anything was built before for the same `identity`."""
-    key = cache_key(identity)
+@contextlib.contextmanager
+def not_compiling(on_miss: OnMiss = lambda recipe, request: None) -> Iterator[None]:
+    """Within the block, code that the cache lacks is only reported, the first time that it is asked for."""
+    token = _on_miss.set(on_miss)
+    try:
+        yield
+    finally:
+        _on_miss.reset(token)
+
+
+def load(make: Callable[..., Request], *arguments: Hashable) -> Loaded:
+    """The code that `make(*arguments)` asks for."""
+    recipe, on_miss = Recipe(make, arguments), _on_miss.get()
+    if on_miss and recipe in _missed:
+        raise NotCompiledError
+    request = make(*arguments)
     with _lock:
         for requests in _recordings:
-            requests[key] = Request(label, identity, build)
-        if key not in _loaded:
-            artifact = cache.read(key)
-            if artifact is None:
-                with compiling(label), collector_paused(), using_numba() if with_numba else contextlib.nullcontext():
-                    artifact = with_room_for_frames(lambda: _extract(label, build()))
-                cache.write(key, artifact)
-            _loaded[key] = _link(label, artifact)
-        return _loaded[key]
+            requests[request.key] = request
+        if request.key not in _loaded:
+            artifact = cache.read(request.key)
+            if artifact is None and on_miss:
+                _missed.add(recipe)
+                on_miss(recipe, request)
+                raise NotCompiledError
+            _loaded[request.key] = _link(request.label, artifact or _compile(request))
+        _missed.discard(recipe)
+        return _loaded[request.key]
+
+
+def _compile(request: Request) -> cache.Artifact:
+    from opsmith.runtime.cpu.compile_queue import QUEUE  # a process with a full cache starts sooner without it
+
+    with compiling(request.label):
+        entries = QUEUE.take(request.key)
+        if request.key not in entries:
+            entries = {request.key: request.compile()}
+    for key, artifact in entries.items():
+        cache.write(key, artifact)
+    return entries[request.key]
 
 
 def using_numba() -> contextlib.AbstractContextManager[None]:
@@ -166,7 +216,8 @@ def _toolchain() -> str:
 
     runtime = Path(__file__).parent.parent
     # These only use compiled code, or are compiled and so hashed like any kernel.
-    users = ("backend", "callback", "launcher", "memory", "pool", "runner", "sweep", "table")
+    users = {"backend", "callback", "launcher", "memory", "pool", "runner", "sweep", "table"}
+    users |= {"compile_queue", "compile_worker", "foresight"}
     patterns = ("compiler/**/*.py", "cpu/*.py", "cpu/vector_math/*.py")  # `cpu/rows` hashes itself
     sources = sorted(path for pattern in patterns for path in runtime.glob(pattern) if path.stem not in users)
     spec = importlib.util.find_spec("numba")

@@ -17,8 +17,11 @@ from opsmith.runtime.cpu.translation import flavour
 @functools.cache
 def native_address(function: Callable[..., Any], *, for_c: bool = False) -> int:
     """The address of a function of int64s. With `for_c` it has C's convention, and must never fail."""
-    assert isinstance(function, python_types.FunctionType)
+    with for_op(""):  # it serves them all
+        return native.load(_request, function, for_c).addresses["main"]
 
+
+def _request(function: python_types.FunctionType, for_c: bool) -> native.Request:
     def build() -> native.Built:
         parameters = (types.int64,) * function.__code__.co_argcount
         result = native.compile_now(translate(function, flavour(), None), parameters)
@@ -34,5 +37,4 @@ def native_address(function: Callable[..., Any], *, for_c: bool = False) -> int:
         builder.ret(value if value.type == word else word(0))
         return native.finish_module(module, {"main": wrapper.name}, result)
 
-    with for_op(""):  # it serves them all
-        return native.load(f"the runtime ({function.__name__})", (function, for_c), build).addresses["main"]
+    return native.Request(f"the runtime ({function.__name__})", (function, for_c), build)

@@ -16,8 +16,11 @@ def mover(source: DType, target: DType) -> int:
     """The address of `move(*source, *target, *sizes)`. Each side is an address and three strides in bytes."""
     if source is target:
         source = target = as_dtype(f"int{8 * source.itemsize}")
-    label = f"copy ({source} to {target})"
-    return native.load(label, ("move", source, target), lambda: _build(source, target)).addresses["move"]
+    return native.load(_request, source, target).addresses["move"]
+
+
+def _request(source: DType, target: DType) -> native.Request:
+    return native.Request(f"copy ({source} to {target})", ("move", source, target), lambda: _build(source, target))
 
 
 def _build(source: DType, target: DType) -> native.Built:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import struct
@@ -12,7 +13,7 @@ from typing import Any
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
 from opsmith.runtime.compiler.progress import for_op
 from opsmith.runtime.core import timeline
-from opsmith.runtime.cpu import callback, runner, sweep, turns
+from opsmith.runtime.cpu import callback, native, runner, sweep, turns
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
 from opsmith.runtime.cpu.loops import compiled_loop
 from opsmith.runtime.cpu.native_helpers import native_address
@@ -62,6 +63,16 @@ def encode(plan: Plan, locate: Locate) -> Table:
     encoder = _Encoder(locate, _Common())
     words, work = encoder.table(plan)
     return Table(words, list(encoder.common.names), work, encoder.common.is_parallel, encoder.common.callbacks)
+
+
+def ask_for_kernels(plan: Plan) -> None:
+    """Go through every launch, also past those that `native.not_compiling` stops."""
+    encoder = _Encoder(lambda _: (0, 0), _Common())
+    for launch in itertools.chain.from_iterable(plan.steps):
+        if isinstance(launch, Loop):
+            ask_for_kernels(launch.body)
+        with contextlib.suppress(native.NotCompiledError):
+            encoder.tasks(launch)
 
 
 def as_word(value: float) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from opsmith.runtime.backend import Run
 from opsmith.runtime.core.caching import remember
-from opsmith.runtime.eager import composites, inplace
+from opsmith.runtime.eager import composites, foresight, inplace
 from opsmith.runtime.ops import lowering
 from opsmith.runtime.ops.definition import MAX_PLANS, OpDefinition
 
@@ -17,6 +17,7 @@ class Op(OpDefinition):
 
     def plan(self, key: object, *arguments: Any) -> Run:
         self.check_call(arguments)
+        foresight.foresee_gradients(arguments)
         return remember(self.plans, key, lowering.prepare_call(self, arguments, inplace=False), MAX_PLANS)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:

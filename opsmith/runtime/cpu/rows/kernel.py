@@ -58,6 +58,10 @@ def _numbers(launch: RowKernel) -> list[Any]:
 
 @functools.lru_cache(maxsize=4096)
 def _compiled(schedule: Schedule, numbers: int, lengths: int) -> native.Loaded:
+    return native.load(_request, schedule, numbers, lengths)
+
+
+def _request(schedule: Schedule, numbers: int, lengths: int) -> native.Request:
     applied = [VectorBody.of(x) for each in schedule.passes for x in each.instructions if isinstance(x, Apply)]
     identity = modules.source_digests(), CARRY_ROWS, repr(schedule), numbers, *(body.symbol for body in applied)
 
@@ -69,7 +73,7 @@ def _compiled(schedule: Schedule, numbers: int, lengths: int) -> native.Loaded:
         modules.optimise(module, _ENTRY, vectorise=False)
         return native.Built(module, modules.machine(), {"rows": _ENTRY})
 
-    return native.load(f"row kernel ({schedule.places[0].dtype})", identity, build, with_numba=False)
+    return native.Request(f"row kernel ({schedule.places[0].dtype})", identity, build, with_numba=False)
 
 
 class _Writer:
