@@ -12,8 +12,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from opsmith.kernels.attention.problem import Gradients, Problem
-from opsmith.kernels.attention.tiles import Integers
 from opsmith.kernels.gemm import gemm
+from opsmith.kernels.meta import Integers
 from opsmith.kernels.normalization.masked_softmax import hide, masked_softmax
 from opsmith.kernels.normalization.softmax import softmax_grad
 from opsmith.kernels.random.counter_hash import BLOCK, keyed_hash, random_word, stream_of

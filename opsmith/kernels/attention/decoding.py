@@ -11,7 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from opsmith.kernels.attention.problem import Problem
-from opsmith.kernels.attention.tiles import BOOL_MASK, FLOAT_MASK, NO_MASK, Bytes, Floats, Operand, Real, fill, rescale
+from opsmith.kernels.attention.tiles import BOOL_MASK, FLOAT_MASK, NO_MASK, Bytes, Operand, Real, fill, rescale
+from opsmith.kernels.meta import Floats
 from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, load, neutral, store, typed_like
 from opsmith.runtime import Buffer, Context, kernel, prange
 from opsmith.runtime.dtypes import int8

@@ -9,8 +9,6 @@ from opsmith.kernels.attention.tiles import (
     STAGED,
     Block,
     Bytes,
-    Floats,
-    Integers,
     Operand,
     Sizes,
     draw_flags,
@@ -26,6 +24,7 @@ from opsmith.kernels.attention.tiles import (
     window,
 )
 from opsmith.kernels.gemm.routines import at
+from opsmith.kernels.meta import Floats, Integers
 from opsmith.kernels.random.counter_hash import stream_of
 from opsmith.kernels.simd.routines import move
 from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, load, neutral, store, typed_like

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from opsmith.kernels.gemm.routines import at, multiply
+from opsmith.kernels.meta import Floats
 from opsmith.kernels.random.counter_hash import BLOCK, keyed_hash, random_word
 from opsmith.kernels.simd.routines import address_of, move
 from opsmith.kernels.simd.tile_shape import Tile
@@ -21,10 +22,8 @@ from opsmith.runtime.dtypes import uint8
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Floats: TypeAlias = "NDArray[np.floating]"  # or a pointer to them
 Real: TypeAlias = float | np.floating
 Bytes: TypeAlias = "NDArray[np.uint8]"
-Integers: TypeAlias = "NDArray[np.int64]"
 Window: TypeAlias = tuple[int, int, int]
 Operand: TypeAlias = "tuple[NDArray[np.generic], int, int, int, int]"  # a pointer, and four strides in bytes
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsmith.kernels.losses import cross_entropy_rows
-from opsmith.kernels.losses.cross_entropy_rows import Floats, Integers
+from opsmith.kernels.meta import Floats, Integers
 from opsmith.kernels.normalization.bodies import SMALL
 from opsmith.kernels.reduction.reduce import kept_shape, outer_axis_inner, reduce
 from opsmith.runtime import (

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
+from opsmith.kernels.meta import Floats, Integers
 from opsmith.kernels.simd.vectors import LANES, combine, exp_nonpositive, fold, load, neutral, store, widen
 from opsmith.runtime import kernel, prange
-
-Floats = NDArray[np.floating]
-Integers = NDArray[np.signedinteger]
 
 
 @kernel(check_bounds=False, check_races=False)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from opsmith.kernels.meta import Floats
 from opsmith.kernels.optimizers.norms_cuda import thread_share
 from opsmith.runtime import Buffer, Context, gpu, kernel
 
-Floats = NDArray[np.floating]
 _LENGTH = 4096  # of a piece
 _ARRIVAL = 1 << 38  # more steps than any run takes
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from opsmith.kernels.meta import Floats
 from opsmith.kernels.optimizers import layerwise_rules as rules
 from opsmith.kernels.optimizers.norms import PIECE
 from opsmith.kernels.optimizers.norms_cuda import thread_share
 from opsmith.runtime import gpu, kernel
-
-Floats = NDArray[np.floating]
 
 
 def _block_norm(sums: Floats) -> float:

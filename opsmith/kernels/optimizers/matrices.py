@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from opsmith.kernels.meta import Floats
 from opsmith.kernels.optimizers.checks import check_scalars, check_update
 from opsmith.runtime import Meta, arraywise, infer_meta, shapes_agree
 from opsmith.runtime.dtypes import bfloat16
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-Array: TypeAlias = "NDArray[np.floating]"
 RATE_ADJUSTMENTS = ("original", "match_rms_adamw")
 MOST_STEPS = 99
 
@@ -45,11 +41,11 @@ def MuonInferMeta(
 
 @arraywise
 def muon(
-    param: Array,
-    grad: Array,
-    learning_rate: Array,
-    momentum_buffer: Array,
-    master_param: Array | None,
+    param: Floats,
+    grad: Floats,
+    learning_rate: Floats,
+    momentum_buffer: Floats,
+    master_param: Floats | None,
     momentum: float,
     weight_decay: float,
     nesterov: bool,
@@ -57,10 +53,10 @@ def muon(
     ns_steps: int,
     epsilon: float,
     adjust_lr_fn: str,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Floats, Floats, Floats]:
     weights, rate = param if master_param is None else master_param, learning_rate.reshape(())
     momentum_buffer = momentum_buffer + (1 - momentum) * (grad - momentum_buffer)
-    update: Array = grad + momentum * (momentum_buffer - grad) if nesterov else momentum_buffer
+    update: Floats = grad + momentum * (momentum_buffer - grad) if nesterov else momentum_buffer
     rows, columns = param.shape
     if rows > columns:  # the Gram matrix is taken on the short side
         update = _orthogonalized(update.T, ns_coefficients, ns_steps, epsilon).T
@@ -74,7 +70,7 @@ def muon(
     return weights, momentum_buffer, weights
 
 
-def _orthogonalized(x: Array, coefficients: tuple[float, float, float], steps: int, epsilon: float) -> Array:
+def _orthogonalized(x: Floats, coefficients: tuple[float, float, float], steps: int, epsilon: float) -> Floats:
     """Newton-Schulz steps, each result of which is rounded to bfloat16, as in Jordan et al. (2024)."""
     a, b, c = coefficients
     x = _rounded(x)
@@ -86,7 +82,7 @@ def _orthogonalized(x: Array, coefficients: tuple[float, float, float], steps: i
     return x
 
 
-def _rounded(x: Array) -> Array:
+def _rounded(x: Floats) -> Floats:
     return x.astype(bfloat16.numpy).astype(np.float32)
 
 
@@ -123,21 +119,21 @@ def variance_shapes(shape: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
 
 @arraywise
 def adafactor(
-    param: Array,
-    grad: Array,
-    learning_rate: Array,
-    step: Array,
-    row_var: Array | None,
-    col_var: Array | None,
-    variance: Array | None,
-    master_param: Array | None,
+    param: Floats,
+    grad: Floats,
+    learning_rate: Floats,
+    step: Floats,
+    row_var: Floats | None,
+    col_var: Floats | None,
+    variance: Floats | None,
+    master_param: Floats | None,
     epsilon1: float,
     epsilon2: float,
     beta2_decay: float,
     clip_threshold: float,
     weight_decay: float,
     maximize: bool,
-) -> tuple[Array | None, ...]:
+) -> tuple[Floats | None, ...]:
     weights, rate = param if master_param is None else master_param, learning_rate.reshape(())
     step = step + 1
     count = step.reshape(()).astype(weights.dtype)
@@ -156,12 +152,12 @@ def adafactor(
     return weights, step, row_var, col_var, variance, weights
 
 
-def _mean(x: Array, axis: int) -> Array:
+def _mean(x: Floats, axis: int) -> Floats:
     """It is 0 for no elements, which keeps NaN out of an empty parameter's state."""
-    total: Array = np.sum(x, axis, keepdims=True)
+    total: Floats = np.sum(x, axis, keepdims=True)
     return total / max(x.shape[axis], 1)
 
 
-def _root_mean_square(x: Array) -> Array:
-    total: Array = np.asarray(np.sum(x * x))
+def _root_mean_square(x: Floats) -> Floats:
+    total: Floats = np.asarray(np.sum(x * x))
     return np.sqrt(total / max(x.size, 1))
