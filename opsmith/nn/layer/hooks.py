@@ -20,7 +20,7 @@ class Hook(NamedTuple):
         return self.call(*arguments)
 
 
-def register(hooks: dict[object, Hook], hook: Hook, first: bool) -> HookHandle:
+def register(hooks: dict[object, Any], hook: Hook, first: bool) -> HookHandle:
     if not callable(hook.call):
         raise TypeError(f"a hook must be callable, got {type(hook.call).__name__}")
     handle = HookHandle(hooks)
