@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import ctypes
+import functools
 import keyword
 import operator
 import types
@@ -153,8 +154,13 @@ class _JoinedItemsGuard(Guard):
         return True
 
 
+@functools.lru_cache(maxsize=256)
+def _pointers(count: int) -> type[ctypes.Array[ctypes.c_void_p]]:
+    return ctypes.c_void_p * count
+
+
 def _addresses_in(items: tuple[object, ...]) -> bytes:
-    return bytes((ctypes.c_void_p * len(items)).from_address(id(items) + tuple.__basicsize__))
+    return bytes(_pointers(len(items)).from_address(id(items) + tuple.__basicsize__))
 
 
 class ArrayGuard(Guard):

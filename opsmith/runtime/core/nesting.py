@@ -20,16 +20,17 @@ LEAF = Nesting(None)
 
 def flatten_nest(value: Any) -> tuple[list[Any], Nesting]:
     leaves: list[Any] = []
+    return leaves, _flatten(value, leaves)
 
-    def visit(value: Any) -> Nesting:
-        if isinstance(value, dict):
-            return Nesting(type(value), tuple(value), tuple(map(visit, value.values())))
-        if isinstance(value, (list, tuple)):
-            return Nesting(type(value), (), tuple(map(visit, value)))
-        leaves.append(value)
-        return LEAF
 
-    return leaves, visit(value)
+def _flatten(value: object, leaves: list[object]) -> Nesting:
+    """A nested function that called itself would be a cycle, and keep the leaves until the next collection."""
+    if isinstance(value, dict):
+        return Nesting(type(value), tuple(value), tuple([_flatten(item, leaves) for item in value.values()]))
+    if isinstance(value, (list, tuple)):
+        return Nesting(type(value), (), tuple([_flatten(item, leaves) for item in value]))
+    leaves.append(value)
+    return LEAF
 
 
 def rebuild_nest(nesting: Nesting, leaves: Sequence[Any]) -> Any:
