@@ -17,6 +17,7 @@ from opsmith.runtime.core.storage import Storage
 
 POOLED_BYTES = 1 << 17
 _SPARE_FLOOR = 64 << 20
+_LARGEST_GROWING = 32 << 20
 _TICK_SECONDS, _IDLE_TICKS = 0.5, 3
 _libc = ctypes.CDLL(None)
 Block = np.ndarray[tuple[int], np.dtype[np.uint8]]
@@ -50,7 +51,7 @@ class _Pool:
             pass
         try:
             self._trim(max(self.peak, self.in_use) * 5 // 4 + _SPARE_FLOOR - size)
-            block = np.empty(size + 63, np.uint8)
+            block = self._block_for(size)
         except MemoryError:
             self.in_use -= size
             self._trim(0)
@@ -60,6 +61,23 @@ class _Pool:
         if self.held > _SPARE_FLOOR and self._watching.acquire(blocking=False):
             _thread.start_new_thread(self._watch, ())
         return block, (address_of(block) + 63) & -64
+
+    def _block_for(self, size: int) -> Block:
+        """A tensor that grows step by step, as a cache of keys does, leaves free blocks of the sizes just below.
+
+        It then gets one with room to spare, and takes that along to each next size, so its pages are fresh only once.
+        """
+        below = _size_below(size)
+        try:
+            block, _, _ = spare = self.free[below].pop()
+        except (KeyError, IndexError):
+            return np.empty(size + 63, np.uint8)
+        if block.size >= size + 63:
+            self.held -= below
+            return block
+        self.free.setdefault(below, []).append(spare)
+        is_growing = block.size > below + 63 or self.free.get(_size_below(below))
+        return np.empty(size * (2 if is_growing and size <= _LARGEST_GROWING else 1) + 63, np.uint8)
 
     def give(self, size: int, block: Block, address: int) -> None:
         self.in_use -= size
@@ -92,6 +110,15 @@ class _Pool:
                     del block  # only now, since malloc may give its pages to another owner
 
 
+def _size_step(nbytes: int) -> int:
+    """Eight sizes to each doubling let similar shapes share blocks; pages past the end are never touched."""
+    return 1 << (nbytes.bit_length() - 4)
+
+
+def _size_below(size: int) -> int:
+    return size - _size_step(size - 1)
+
+
 def _discard_pages(address: int, size: int) -> None:
     """Freeing is not enough, since malloc keeps blocks of up to 32 MiB in its heap."""
     first, end = -(-address // mmap.PAGESIZE) * mmap.PAGESIZE, (address + size) // mmap.PAGESIZE * mmap.PAGESIZE
@@ -103,16 +130,19 @@ os.register_at_fork(after_in_child=_POOL.after_fork)
 
 
 class _PooledStorage(Storage):
-    __slots__ = ()
+    __slots__ = ("size",)
+    size: int
 
     def __del__(self, pool: _Pool = _POOL) -> None:
-        pool.give(self.block.size - 63, self.block, self.address)
+        pool.give(self.size, self.block, self.address)
 
 
 def allocate(nbytes: int) -> Storage:
     if nbytes < POOLED_BYTES:
         block = np.empty(nbytes + 63, np.uint8)
         return Storage(block, (address_of(block) + 63) & -64)
-    # Eight sizes to each doubling let similar shapes share blocks; pages past the end are never touched.
-    step = 1 << (nbytes.bit_length() - 4)
-    return _PooledStorage(*_POOL.take(-(-nbytes // step) * step))
+    step = _size_step(nbytes)
+    size = -(-nbytes // step) * step
+    storage = _PooledStorage(*_POOL.take(size))
+    storage.size = size
+    return storage
