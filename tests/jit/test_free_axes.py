@@ -1,7 +1,9 @@
 """Sizes that keep changing run in pieces, which must give what eager mode gives and plan no more than it does."""
 
 import copy
+import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ import opsmith
 from opsmith import jit, nn, static
 from opsmith.nn import functional as F
 from opsmith.runtime import Context
-from opsmith.runtime.ir.execution import adaptive, piecewise, runner
+from opsmith.runtime.cpu import memory
+from opsmith.runtime.ir.execution import adaptive, piecewise, runner, templates
 from opsmith.static import InputSpec
 
 ROWS = InputSpec([None, 4])
@@ -34,7 +37,7 @@ def agrees_with_eager_mode(function, specs, calls):
 
 @pytest.fixture
 def planned(monkeypatch):
-    """For each plan that is made, the names of its ops and whether it is fused."""
+    """For each plan that is made without a template, the names of its ops and whether it is fused."""
     plans, lower_ops = [], runner.lower_ops
 
     def noting(ops, *arguments, **options):
@@ -45,6 +48,12 @@ def planned(monkeypatch):
     return plans
 
 
+@pytest.fixture
+def no_templates(monkeypatch):
+    monkeypatch.setattr(templates, "_MOST_TAPES", 0)
+
+
+@pytest.mark.usefixtures("no_templates")
 def test_equal_layers_are_planned_once_and_keep_their_own_weights(planned):
     model = nn.Sequential(*(layer for _ in range(6) for layer in (nn.Linear(4, 4), nn.Tanh())))
     traced = jit.to_static(lambda x: model(x), [ROWS])
@@ -56,6 +65,7 @@ def test_equal_layers_are_planned_once_and_keep_their_own_weights(planned):
     assert sorted(name for names, _ in planned for name in names) == ["epilogue", "tanh"]
 
 
+@pytest.mark.usefixtures("no_templates")
 def test_a_growing_cache_plans_only_the_ops_that_read_it(planned, monkeypatch):
     monkeypatch.setattr(piecewise, "_PERIOD", 6)
     weight = normal(4, 4)
@@ -69,6 +79,69 @@ def test_a_growing_cache_plans_only_the_ops_that_read_it(planned, monkeypatch):
     calls = [[(size, 4), (size, 4)] for size in range(2, 7)] + [[(1, 4), (size, 4)] for size in range(20, 28)]
     agrees_with_eager_mode(step, [ROWS, ROWS], calls)
     assert planned[-1] == planned[-2] == (["concat", "sum"], False)
+
+
+def _rows(x):
+    return opsmith.shape(x)[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: [(x * 2 + x[0]).tanh(), x.sum(), x.mean(1), x / _rows(x)],
+        lambda x: [F.relu(x @ x[:4] + x[0]), opsmith.matmul(x, x, transpose_x=True)],
+        lambda x: [x.reshape([2, -1, 2]) @ x.reshape([2, -1, 2])[:, :2]],  # whose table of strides is a constant
+        lambda x: [opsmith.concat([x, x[1:]]), x[::-2] + 1, x[: _rows(x) // 2], x.T + 1, opsmith.arange(_rows(x))],
+    ],
+)
+@pytest.mark.parametrize("is_strided", [False, True])
+def test_a_new_size_is_bound_to_a_template_and_gives_the_same_bits(function, is_strided, planned, monkeypatch):
+    sizes = [*range(4, 44), *range(1000, 3000, 331), *range(44, 64)]
+    inputs = [normal(size, 9)[:, 1::2] if is_strided else normal(size, 4) for size in sizes]
+    traced, bound = jit.to_static(function, [ROWS]), []
+    for x in inputs:
+        if x is inputs[-20]:
+            planned.clear()
+        bound.append(traced(x))
+    assert len(planned) < 10
+    monkeypatch.setattr(templates, "_MOST_TAPES", 0)
+    traced = jit.to_static(function, [ROWS])
+    for x, results in zip(inputs, bound, strict=True):
+        for got, expected in zip(results, traced(x), strict=True):
+            np.testing.assert_array_equal(got.numpy(), expected.numpy(), strict=True)
+    assert_close(bound[-1], function(inputs[-1]))
+
+
+def test_sizes_that_a_template_has_not_met_are_checked_and_planned():
+    traced = jit.to_static(lambda x, y: x.tanh() + y, [ROWS, ROWS])
+    for rows, others in [*zip(range(2, 12), range(2, 12), strict=True), (20, 1), (1, 21), (0, 0), (0, 1), (22, 22)]:
+        x, y = normal(rows, 4), normal(others, 4) + 1
+        assert_close([traced(x, y)], [x.tanh() + y])
+    with pytest.raises(ValueError, match=r"add: shapes \[30, 4\] and \[31, 4\] do not broadcast"):
+        traced(normal(30, 4), normal(31, 4))
+
+
+def test_nested_arguments_are_let_go_without_a_collection():
+    traced, x = jit.to_static(lambda pair: pair[0] + 1, [ROWS]), normal(3, 4)
+    traced([normal(3, 4)])
+    gc.disable()
+    try:
+        traced([x])
+        x = weakref.ref(x)
+        assert x() is None
+    finally:
+        gc.enable()
+
+
+def test_a_growing_tensor_keeps_its_blocks(monkeypatch):
+    monkeypatch.setattr(memory, "_POOL", pool := memory._Pool())
+    monkeypatch.setattr(memory._PooledStorage.__del__, "__defaults__", (pool,))
+    cache, addresses = normal(64, 1024), set()
+    for step in range(190):
+        cache = opsmith.concat([cache, opsmith.full([1, 1024], float(step))])
+        addresses.add(cache.data_ptr())
+    assert cache[64:].numpy().tolist() == [[step] * 1024 for step in range(190)]
+    assert len(addresses) <= 12  # of the 34 that two for each size would be
 
 
 def test_ops_that_differ_in_a_constant_an_attribute_or_an_operand_share_no_plan():
@@ -175,6 +248,7 @@ def test_a_size_that_keeps_coming_back_is_fused_and_too_many_of_them_are_not(pla
     assert sum(fused for _, fused in planned) < 40
 
 
+@pytest.mark.usefixtures("no_templates")
 def test_a_large_size_is_fused_at_once(planned, monkeypatch):
     monkeypatch.setattr(adaptive, "_LARGE_BYTES", 1600)
     traced = jit.to_static(lambda x: x.tanh() + 1, [ROWS])

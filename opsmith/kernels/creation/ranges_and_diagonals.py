@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,18 +42,23 @@ def ArangeInferMeta(start: float, end: float, step: float, dtype: DType | None) 
         return Meta([-1], result)
     if step == 0 or not math.isfinite(step) or not abs((end - start) / step) < 2**63:
         raise ValueError(f"a step of {step} does not lead from {start} to {end}")
+    if _all_whole(start, end, step):
+        return Meta([max(cast(int, -((start - end) // step)), 0)], result)
     # Without the slack, rounding would let arange(1, 1.3, 0.1) reach 1.3.
     slack = min(4 * math.ulp(max(abs(start), abs(end))) / abs(step), 1e-6)
-    count = -((start - end) // step) if _all_whole(start, end, step) else math.ceil((end - start) / step - slack)
-    return Meta([max(int(count), 0)], result)
+    return Meta([max(math.ceil((end - start) / step - slack), 0)], result)
 
 
 @lowering(dtypes=NUMBERS)
 def arange(ctx: Context, start: float, step: float, out: Buffer) -> None:
     def lower(ctx: Context, out: Buffer) -> None:
-        ctx.launch(_progression, ctx.constant([start, step], "float64" if contents is None else "int64"), out=out)
+        ctx.launch(
+            _progression, ctx.constant([start, step], "int64" if _all_whole(start, step) else "float64"), out=out
+        )
 
-    contents = range(start, start + step * out.size, step) if isinstance(start, int) and isinstance(step, int) else None
+    contents = None
+    if isinstance(start, int) and isinstance(step, int) and not ctx._is_seldom_run:  # only the fuser reads them
+        contents = range(start, start + step * out.size, step)
     plan_structured(ctx, StructuredOp(lower, (), (out,), ((None,),), contents=contents))
 
 

@@ -135,7 +135,8 @@ def _launch(
 
     def launch(steps: Blocking, work: int) -> None:
         outputs = _operand(out), partial.pointer()
-        ctx.launch(matrix_product, *inputs, sizes, tuple(map(int, steps)), epilogue, out=outputs, work=work)
+        numbers = tuple(int(x) if isinstance(x, bool) else x for x in steps)
+        ctx.launch(matrix_product, *inputs, sizes, numbers, epilogue, out=outputs, work=work)
 
     launch(blocking, product.work(tile))
     if is_split:

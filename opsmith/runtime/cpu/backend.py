@@ -8,20 +8,20 @@ import functools
 import math
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opsmith.runtime.backend import Run
-from opsmith.runtime.core.meta import Layout
+from opsmith.runtime.core.meta import Layout, Shape
 from opsmith.runtime.core.storage import Storage
 from opsmith.runtime.cpu import callback, failure, launcher, memory, native, runner, table
 from opsmith.runtime.cpu.native_helpers import native_address
 from opsmith.runtime.cpu.pool import POOL
-from opsmith.runtime.dtypes import as_dtype, bfloat16
+from opsmith.runtime.dtypes import DType, as_dtype, bfloat16
 from opsmith.runtime.interpreter.selection import current_interpreter
 from opsmith.runtime.planning.reductions import expand_reductions
-from opsmith.runtime.plans.buffer import Slot
+from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.plan import Plan, pack_scratch, slots_in
 from opsmith.runtime.tensor import Tensor, new_tensor
 
@@ -50,6 +50,21 @@ def _interface(layout: Layout) -> dict[str, Any]:
 
 # Layouts are interned weakly, so a loop over short-lived tensors would otherwise build the same one each time.
 _dense_layout = functools.lru_cache(maxsize=256)(Layout.of)
+
+
+_Result = tuple[Shape, DType, Shape, int, int, Storage | None]  # a layout, a place in the frame, and its owner
+
+
+class Encoded(NamedTuple):
+    """A plan as numbers, from which the launcher's recipe is made."""
+
+    header: list[int]
+    words: list[int]
+    sizes: list[int]  # of what a run allocates
+    results: list[_Result | None]
+    op_names: list[str]
+    callbacks: list[object]
+    keep_alive: list[object]
 
 
 class CpuBackend:
@@ -107,7 +122,14 @@ class CpuBackend:
         foresight.foresee(expand_reductions(plan), urgent=False)
 
     def _compile(self, plan: Plan, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
-        bound = bound or {}
+        return self.bind(self._encode(plan, bare, bound or {}))
+
+    def encode(self, plan: Plan) -> Encoded | None:
+        """The first stage of `prepare`, whose numbers may be replaced before `bind`. None if they are not all of it."""
+        encoded = None if current_interpreter() else self._encode(expand_reductions(plan), False, {})
+        return None if encoded is None or encoded.callbacks else encoded
+
+    def _encode(self, plan: Plan, bare: bool, bound: Mapping[Slot, Any]) -> Encoded:
         parameters = [slot for slot in plan.parameters if slot not in bound]
         returned = [slot for slot in dict.fromkeys(slots_in(plan.results)) if slot.nbytes is not None]
         places = {slot: (position, 0) for position, slot in enumerate(parameters + returned, runner.FRAME_SLOTS)}
@@ -127,28 +149,35 @@ class CpuBackend:
                 places[slot] = runner.FRAME_ZERO, value._address if is_tensor else table.as_word(value)
             return places[slot]
 
+        def describe(result: Buffer) -> _Result:
+            position, offset = locate(result.slot)
+            owner = None if position else bound.get(result.slot, result.slot.fixed)._storage
+            return result.shape, result.dtype, result.strides, position, offset + result.offset, owner
+
         encoded = table.encode(plan, locate)
         if encoded.is_parallel:
             POOL.start()
+        workers_need_gil = encoded.is_parallel and bool(encoded.callbacks)
+        header = [len(parameters), len(sizes), len(plan.results), bare, encoded.work >= _GIL_WORK or workers_need_gil]
+        results = [None if result is None else describe(result) for result in plan.results]
+        return Encoded(header, encoded.words, sizes, results, encoded.op_names, encoded.callbacks, keep_alive)
+
+    def bind(self, encoded: Encoded) -> Run:
         words = array.array("q", encoded.words)
         raise_failure = functools.partial(_raise_failure, encoded.op_names)
         objects = [memory.allocate, raise_failure, _PROTOTYPE_STORAGE, Tensor, float, None]
-        workers_need_gil = encoded.is_parallel and bool(encoded.callbacks)
-        recipe = [len(parameters), len(sizes), len(plan.results), bare, encoded.work >= _GIL_WORK or workers_need_gil]
-        recipe += [memory.address_of(words) if words[0] else 0, native_address(runner.run_table), POOL.address]
-        recipe += [memory.POOLED_BYTES, *map(id, objects), *sizes]
-        for result in plan.results:
+        recipe = [*encoded.header, memory.address_of(words) if words[0] else 0, native_address(runner.run_table)]
+        recipe += [POOL.address, memory.POOLED_BYTES, *map(id, objects), *encoded.sizes]
+        for result in encoded.results:
             if result is None:
                 recipe += [0] * launcher.RESULT_WORDS
                 continue
-            prototype = new_tensor(Layout.of(result.shape, result.dtype, result.strides), _PROTOTYPE_STORAGE, 0)
-            position, offset = locate(result.slot)
-            owner = None if position else bound.get(result.slot, result.slot.fixed)._storage
-            recipe += [id(prototype), position, offset + result.offset, id(owner)]
-            keep_alive.append(prototype)
+            shape, dtype, strides, position, offset, owner = result
+            objects.append(prototype := new_tensor(Layout.of(shape, dtype, strides), _PROTOTYPE_STORAGE, 0))
+            recipe += [id(prototype), position, offset, id(owner)]
         packed = array.array("q", recipe)
         return launcher.make_function(
-            memory.address_of(packed), (packed, words, objects, keep_alive, encoded.callbacks)
+            memory.address_of(packed), (packed, words, objects, encoded.keep_alive, encoded.callbacks)
         )
 
 

@@ -81,7 +81,7 @@ def as_word(value: float) -> int:
         return int(struct.unpack("q", struct.pack("d", value))[0])
     if not -(1 << 63) <= value < 1 << 63:
         raise OverflowError(f"{value} does not fit in 64 bits")
-    return int(value)
+    return value if value.__class__ is int else int(value)
 
 
 def _lane_type(buffer: Buffer, real: DType, is_input: bool) -> DType:

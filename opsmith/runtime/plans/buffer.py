@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -52,6 +53,9 @@ class Buffer:
     dtype: DType
     strides: Shape
     offset: int = 0
+
+    def __hash__(self) -> int:
+        return hash((self.slot, self.offset))  # the sizes may be traced
 
     @property
     def ndim(self) -> int:
@@ -152,10 +156,10 @@ class Buffer:
                 continue
             size, stride = self.shape[axis], self.strides[axis]
             if isinstance(item, slice):
-                picked = range(size)[item]
-                shape.append(len(picked))
-                strides.append(stride * picked.step if len(picked) > 1 else stride)
-                offset += stride * picked.start if picked else 0
+                start, count, step = _picked(item, size)
+                shape.append(count)
+                strides.append(stride * step if step != 1 and count > 1 else stride)
+                offset += stride * start if count else 0
             elif -size <= item < size:
                 offset += stride * (item % size)
             else:
@@ -194,6 +198,23 @@ class Buffer:
 
     def pointer(self) -> Pointer:
         return Pointer(self)
+
+
+def _picked(item: slice, size: int) -> tuple[int, int, int]:
+    """The start, length and step of `range(size)[item]`, in arithmetic that leaves a traced size free."""
+    start, stop, step = [
+        x if x is None or x.__class__ is int else operator.index(x) for x in (item.start, item.stop, item.step)
+    ]
+    step = 1 if step is None else step
+    if step == 0:
+        raise ValueError("a slice's step cannot be zero")
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    first, last = (low, high) if step > 0 else (high, low)
+    if start is not None:
+        first = max(start + size, low) if start < 0 else min(start, high)
+    if stop is not None:
+        last = max(stop + size, low) if stop < 0 else min(stop, high)
+    return first, max(-((first - last) // step), 0), step
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ from opsmith.runtime.ir.execution.refreshing import refreshing
 from opsmith.runtime.ir.execution.scan import lower_scan
 from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.ops.definition import is_symbolic
+from opsmith.runtime.ops.definition import OpDefinition, is_symbolic
 from opsmith.runtime.ops.lowering import lower_call
 from opsmith.runtime.planning.context import Context, NeedsData
 from opsmith.runtime.planning.copying import zeros_view
@@ -140,7 +140,7 @@ class Lowering:
         arguments[:count] = map(self.buffer, arguments[:count])
         for position in range(count, len(arguments)):
             if is_symbolic(value := arguments[position]):
-                arguments[position] = definition.attribute(position - count, self.number(value))
+                arguments[position] = self.attribute(definition, position - count, value)
         if op.inplace and not definition.has_views:
             self.protect(op, arguments)
         with self.context.skipped_if(self.buffer(op._skip())):
@@ -157,6 +157,9 @@ class Lowering:
         operands = self.buffer(op.operands_source())
         results = lower_scan(self.context, step, operands[: op.states], operands[op.states :], reverse=op.reverse)
         self.buffers.update(zip(op._results, results, strict=True))
+
+    def attribute(self, definition: OpDefinition, index: int, value: Value | tuple[Value | int, ...]) -> object:
+        return definition.attribute(index, self.number(value))
 
     def number(self, value: Any) -> Any:
         if isinstance(value, tuple):

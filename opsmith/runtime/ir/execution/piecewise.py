@@ -31,13 +31,15 @@ from opsmith.runtime.ir.execution.runner import (
     needs,
     running_ops,
 )
+from opsmith.runtime.ir.execution.templates import Binder, Template, can_trace
 from opsmith.runtime.ir.scan import ScanOp
 from opsmith.runtime.ir.spec_op import SpecOp
-from opsmith.runtime.tensor import tensor_from_array
+from opsmith.runtime.tensor import Tensor, tensor_from_array
 
 _PERIOD = 128  # runs, of which the first two go op by op to find out which ops get new sizes
 _SMALL_CONSTANT = 256  # elements, up to which constants are compared
-Plans = dict[Hashable, dict[Hashable, Lowered]]  # by the structure of a piece, and then by its inputs' layouts
+# By the structure of a piece: its plans, by their inputs' layouts, and its templates.
+Plans = dict[Hashable, tuple[dict[Hashable, Lowered], dict[Hashable, Template]]]
 Schedule = list[tuple[Stage, list[Value]]]  # each stage, with the values that nothing needs after it
 
 
@@ -49,8 +51,15 @@ class Piece(Stretch):
     def __init__(self, ops: list[Operation], needed_later: set[Value], aliases: Aliases, plans: Plans) -> None:
         self._is_shared = not any(x.inplace or isinstance(x, ScanOp) for op in ops for x in nested(op))
         super().__init__(ops, needed_later, aliases)
+        self._binder: Binder | None = None
         if self._is_shared:
-            self.plans = plans.setdefault(self._structure(), self.plans)
+            self.plans, templates = plans.setdefault(self._structure(), (self.plans, {}))
+            if can_trace(ops):
+                self._binder = Binder(ops, self.inputs, self.numbers, self.outputs, aliases, templates)
+
+    def lower(self, tensors: list[Tensor], numbers: dict[Value, Tensor]) -> Lowered:
+        bound = self._binder.bind(tensors, numbers) if self._binder else None
+        return bound or super().lower(tensors, numbers)
 
     def is_passed(self, value: Value) -> bool:
         return (self._is_shared and isinstance(value.op, TensorOp)) or super().is_passed(value)

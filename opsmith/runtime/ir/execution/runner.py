@@ -119,10 +119,8 @@ class Stretch:
         tensors = [environment[value] for value in self.inputs]
         lowered = self.plans.get(key := self.key(tensors, environment))
         if lowered is None:
-            inputs, numbers = dict(zip(self.inputs, tensors, strict=True)), {x: environment[x] for x in self.numbers}
-            fused = self.is_fused and not self.live
             try:
-                lowered = lower_ops(self.ops, inputs, numbers, self.outputs, self.aliases, live=self.live, fused=fused)
+                lowered = self.lower(tensors, {x: environment[x] for x in self.numbers})
             except Unplannable as obstacle:
                 self._split_at(obstacle.op)
                 return Stretch.__call__(self, environment)
@@ -135,6 +133,10 @@ class Stretch:
             for index in lowered.written_inputs:
                 tensors[index]._storage.version += 1
         return lowered
+
+    def lower(self, tensors: list[Tensor], numbers: dict[Value, Tensor]) -> Lowered:
+        inputs, fused = dict(zip(self.inputs, tensors, strict=True)), self.is_fused and not self.live
+        return lower_ops(self.ops, inputs, numbers, self.outputs, self.aliases, live=self.live, fused=fused)
 
     def part(self, ops: list[Operation], needed_later: set[Value], *, live: bool) -> Stretch:
         part = Stretch(ops, needed_later, self.aliases, live=live)
