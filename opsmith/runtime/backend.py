@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
+from opsmith.collector import import_module
 if TYPE_CHECKING:
     from opsmith.runtime.core.meta import Layout
     from opsmith.runtime.plans.buffer import Slot
@@ -57,7 +57,7 @@ class CompilesAhead(Protocol):
 def get_backend(name: str) -> Backend:
     if name in _barred:
         raise RuntimeError(_barred[name])
-    backend: Backend = importlib.import_module(_MODULES[name]).BACKEND
+    backend: Backend = import_module(_MODULES[name]).BACKEND
     return backend
 
 
