@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 import numpy as np
 
 from opsmith.collector import import_module
+
 if TYPE_CHECKING:
     from opsmith.runtime.core.meta import Layout
     from opsmith.runtime.plans.buffer import Slot
