@@ -39,8 +39,8 @@ def attend_grad(
     query: Operand,
     key: Operand,
     value: Operand,
-    mask: Operand,
-    ticket: Integers,
+    mask: Operand | None,
+    ticket: Integers | None,
     numbers: tuple[int, ...],
     scale: float,
     upscale: float,
@@ -60,7 +60,7 @@ def attend_grad(
     Queries are shared out only if just their gradient is wanted, and keys only if it is not. So each sum has one
     writer, who adds its tiles in order.
     """
-    sizes, real, stream = Sizes(*numbers), results.dtype.type, stream_of(ticket)
+    sizes, real = Sizes(*numbers), results.dtype.type
     space = typed_like(workspace, neutral("peak", results))
     query_parts, key_parts = parts
     wants_query, wants_key, wants_value = wanted
@@ -118,11 +118,11 @@ def attend_grad(
                         continue
                     shape = rows, whole_vectors(count), width
                     product(tile, sizes, score_grads, False, at(values, row, 0), grad_columns, shape)
-                    if sizes.threshold:
-                        draw_flags(workspace, sizes, block, stream)
+                    if ticket is not None:
+                        draw_flags(workspace, sizes, block, stream_of(ticket))
                         keep_flagged(space, workspace, SCORE_GRADS, rows, real(upscale), real(0))
                     _softmax_and_grad(space, block, statistics, peaks, peaks + sizes.queries, scale)
-                    if sizes.threshold:
+                    if ticket is not None:
                         keep_flagged(space, workspace, SCORES, rows, real(upscale), real(0))
                     if wants_value:
                         product(tile, sizes, at(value_sums, row, 0), True, weights, grads, (rows, width, count))

@@ -37,8 +37,8 @@ def attend(
     query: Operand,
     key: Operand,
     value: Operand,
-    mask: Operand,
-    ticket: Integers,
+    mask: Operand | None,
+    ticket: Integers | None,
     numbers: tuple[int, ...],
     scale: float,
     upscale: float,
@@ -54,7 +54,7 @@ def attend(
 
     `results` gets `out` with the heads first, and `statistics` each query's peak score and the reciprocal of its total.
     """
-    sizes, real, stream = Sizes(*numbers), results.dtype.type, stream_of(ticket)
+    sizes, real = Sizes(*numbers), results.dtype.type
     space, width = typed_like(workspace, neutral("peak", results)), sizes.value_size
     queries_at = STAGED
     keys_at = queries_at + sizes.key_size * SIDE
@@ -93,8 +93,8 @@ def attend(
                     for row in range(count if left else 0):
                         if space[PER_QUERY + row] != 1:
                             rescale(results, sums_at + row * width, width, space[PER_QUERY + row])
-                    if sizes.threshold:
-                        draw_flags(workspace, sizes, block, stream)
+                    if ticket is not None:
+                        draw_flags(workspace, sizes, block, stream_of(ticket))
                         keep_flagged(space, workspace, SCORES, block.keys, real(upscale), real(0))
                     product(tile, sizes, sums, True, weights, at(values, left - front, 0), (count, width, block.keys))
 

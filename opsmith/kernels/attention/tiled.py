@@ -76,11 +76,13 @@ def _sizes(p: Problem) -> Sizes:
 
 
 def _inputs(ctx: Context, p: Problem, sizes: Sizes) -> tuple[object, ...]:
-    """The arguments with which both kernels start."""
-    mask = p.query if p.mask is None else p.mask.broadcast_to(p.scores_shape)
+    """The arguments with which both kernels start. Without a mask or dropout, they compile in half the time."""
+    mask = None if p.mask is None else p.mask.broadcast_to(p.scores_shape)
+    masking = None if mask is None else (_bytes_of(mask).pointer(), *_operand(mask)[1:])
+    ticket = p.ticket(ctx) if p.threshold else None
     upscale = 1 / (1 - p.dropout_p) if p.dropout_p < 1 else 0.0
-    operands = *map(_operand, (p.query, p.key, p.value)), (_bytes_of(mask).pointer(), *_operand(mask)[1:])
-    return Tile.for_target(p.query.dtype).key, *operands, p.ticket(ctx), tuple(sizes), p.scale, upscale
+    operands = *map(_operand, (p.query, p.key, p.value)), masking
+    return Tile.for_target(p.query.dtype).key, *operands, ticket, tuple(sizes), p.scale, upscale
 
 
 def _bytes_of(x: Buffer) -> Buffer:

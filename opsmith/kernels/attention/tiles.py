@@ -110,20 +110,21 @@ def stage_columns(tile: str, space: Floats, sizes: Sizes, place: int, rows: Wind
 
 
 def score(
-    tile: str, space: Floats, flags: Bytes, sizes: Sizes, block: Block, keys: Window, queries: int, mask: Operand
+    tile: str, space: Floats, flags: Bytes, sizes: Sizes, block: Block, keys: Window, queries: int, mask: Operand | None
 ) -> bool:
     """Fill SCORES from the block's keys and the staged `queries`. Returns False instead if the mask hides it all."""
     scores, lanes = window(space, sizes, SCORES, SIDE), whole_vectors(block.queries)
-    given = transposed(at(head_of(mask, block.item, block.head), block.first_query, block.first_key))
-    if sizes.mask_kind == BOOL_MASK:
-        move(_BYTE_TILE, (address_of(flags) + FLAGS, SIDE, 1), given, block.keys, block.queries)
-        if not _is_any_set(flags, block):
-            return False
-    elif sizes.mask_kind == FLOAT_MASK:
-        move(tile, scores, given, block.keys, block.queries)
+    if mask is not None:
+        given = transposed(at(head_of(mask, block.item, block.head), block.first_query, block.first_key))
+        if sizes.mask_kind == FLOAT_MASK:
+            move(tile, scores, given, block.keys, block.queries)
+        else:
+            move(_BYTE_TILE, (address_of(flags) + FLAGS, SIDE, 1), given, block.keys, block.queries)
+            if not _is_any_set(flags, block):
+                return False
     columns = window(space, sizes, queries, SIDE)
     product(tile, sizes, scores, sizes.mask_kind == FLOAT_MASK, keys, columns, (block.keys, lanes, sizes.key_size))
-    if sizes.mask_kind == BOOL_MASK:
+    if mask is not None and sizes.mask_kind == BOOL_MASK:
         keep_flagged(space, flags, SCORES, block.keys, 1, -math.inf)
     if sizes.is_causal:
         for key in range(max(block.first_query + 1 - block.first_key, 0), block.keys):

@@ -78,14 +78,18 @@ def _target_dtype(scores: Buffer) -> str:
     return "int32" if scores.shape[1] < 1 << 31 else "int64"
 
 
+def _flat_labels(ctx: Context, label: Buffer, weight: Buffer | None, scores: Buffer) -> tuple[Buffer, Buffer | None]:
+    table = None if weight is None else ctx.contiguous(weight, scores.dtype.compute)
+    return ctx.contiguous(label, "int64").reshape(label.size), table
+
+
 class _Labels:
     """The checked labels of scores of shape [outer, classes, inner], each with the shape [outer, 1, inner]."""
 
     def __init__(self, ctx: Context, label: Buffer, weight: Buffer | None, ignore_index: int, scores: Buffer) -> None:
         shape, dtype = kept_shape(scores.shape, [1]), scores.dtype.compute
         self.targets, self.weights = ctx.scratch(shape, _target_dtype(scores)), ctx.scratch(shape, dtype)
-        flat = ctx.contiguous(label, "int64").reshape(label.size)
-        table = None if weight is None else ctx.contiguous(weight, dtype)
+        flat, table = _flat_labels(ctx, label, weight, scores)
         outputs = self.targets.reshape(label.size), self.weights.reshape(label.size)
         ctx.launch(_weigh, flat, table, ignore_index, scores.shape[1], out=outputs)
 
@@ -110,10 +114,9 @@ def _weigh(
         target = label[row]
         if target == ignore_index:
             targets[row], weights[row] = -1, real(0)
-        elif 0 <= target < classes:
-            targets[row], weights[row] = target, real(1) if table is None else table[target]
         else:
-            raise IndexError(f"label {target} is out of range for {classes} classes")
+            cross_entropy_rows.require_class(target, classes)
+            targets[row], weights[row] = target, real(1) if table is None else table[target]
 
 
 @elementwise
@@ -222,11 +225,13 @@ def cross_entropy(
     normalizer: Buffer,
 ) -> None:
     rows, normalizer = ctx.reshape(logits, outer_axis_inner(logits.shape, -1)), normalizer.reshape(label.size, 2, 1)
-    labels = _Labels(ctx, label, weight, ignore_index, rows)
     if _is_small(ctx, rows):
         ctx.launch(cross_entropy_rows.normalize, rows, out=normalizer, work=4 * rows.size)
-    else:
-        ctx.call(_normalizer, rows, out=normalizer)
+        inputs = rows, normalizer, *_flat_labels(ctx, label, weight, rows), ignore_index, reduction == "mean"
+        ctx.launch(cross_entropy_rows.add_losses, *inputs, out=loss.reshape(loss.size), work=16 * label.size)
+        return
+    labels = _Labels(ctx, label, weight, ignore_index, rows)
+    ctx.call(_normalizer, rows, out=normalizer)
     _plan_loss(ctx, rows, labels, normalizer, reduction, loss)
 
 
@@ -246,17 +251,19 @@ def cross_entropy_grad(
         ctx.reshape(logits, outer_axis_inner(logits.shape, -1)),
         ctx.reshape(normalizer, (label.size, 2, 1)),
     )
-    labels = _Labels(ctx, label, weight, ignore_index, rows)
-    inputs = rows, normalizer, labels.targets, labels.factors(ctx, loss_grad, reduction)
     grads = logits_grad.reshape(*rows.shape)
     if _is_small(ctx, rows):
-        ctx.launch(cross_entropy_rows.differentiate, *inputs, out=grads, work=4 * rows.size)
-    else:
-        ctx.call(_cross_entropy_grad, *inputs, out=grads)
+        inputs = rows, normalizer, *_flat_labels(ctx, label, weight, rows), ignore_index, reduction == "mean"
+        upstream = ctx.reshape(loss_grad, [loss_grad.size])
+        ctx.launch(cross_entropy_rows.differentiate, *inputs, upstream, out=grads, work=4 * rows.size)
+        return
+    labels = _Labels(ctx, label, weight, ignore_index, rows)
+    factors = labels.factors(ctx, loss_grad, reduction)
+    ctx.call(_cross_entropy_grad, rows, normalizer, labels.targets, factors, out=grads)
 
 
 def _is_small(ctx: Context, logits: Buffer) -> bool:
-    return ctx.backend == "cpu" and logits.size <= SMALL
+    return ctx.backend == "cpu" and 0 < logits.size <= SMALL
 
 
 @composite("cross_entropy_grad")
