@@ -3,7 +3,7 @@ import pytest
 
 import opsmith
 from opsmith import _C_ops, nn, static
-from opsmith.kernels.conv import products
+from opsmith.kernels.conv import blocking, products
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.nn import functional as F
 from tests.images.references import convolution, first
@@ -57,12 +57,48 @@ def layouts(monkeypatch):
         ("dense", (2, 3, 45, 47), (20, 3, 7, 7), {"strides": [2, 2], "paddings": [3, 3]}),
         ("dense", (7, 80, 5, 5), (67, 80, 3, 3), {"strides": [2, 2], "paddings": [1, 1]}),
         ("dense", (2, 17, 9, 8), (5, 17, 1, 1), {"strides": [3, 2], "paddings": [4, 3]}),
+        ("winograd", (4, 150, 4, 4), (140, 150, 3, 3), {"paddings": [1, 1]}),
+        ("dense", (5, 610, 3, 4), (150, 610, 1, 1), {}),
+        ("dense", (3, 4, 5, 600), (290, 300, 1, 1), {"strides": [2, 2], "groups": 2, "data_format": "NHWC"}),
         ("dense", (1, 2, 1, 5000), (3, 2, 1, 4), {"strides": [1, 3], "dilations": [1, 5]}),
     ],
 )
 def test_each_method_across_blocks_and_ragged_panels(layouts, method, x, w, options):
     check_with_gradients(normal(*x), normal(*w), **options)
     assert {layout.method for layout in layouts} == {method}
+
+
+def test_random_windows_in_small_chunks_and_blocks(monkeypatch, layouts):
+    for name, value in {"_DEPTH": 16, "_WINOGRAD_DEPTH": 16, "_LIGHT_BYTES": 8 << 10, "_HEAVY_PIXELS": 50}.items():
+        monkeypatch.setattr(blocking, name, value)
+    rng = np.random.default_rng(3)
+    for turn in range(60):
+        groups, channels, filters = rng.choice([1, 1, 2]).item(), *rng.integers(1, 90, 2).tolist()
+        options = {name: rng.integers(*span).tolist() for name, span in RANDOM_OPTIONS.items()}
+        window = [rng.integers(1, 4, 2), (3, 3), (1, 1)][turn % 3]
+        options = [options, {"paddings": options["paddings"]}, {"strides": options["strides"]}][turn % 3]
+        x = normal(rng.integers(1, 6), groups * channels, *rng.integers(7, 15, 2))
+        if turn % 4 == 0:
+            x, options["data_format"] = x.transpose(0, 2, 3, 1).copy(), "NHWC"
+        check_with_gradients(x, normal(groups * filters, channels, *window), groups=groups, **options)
+    kinds = {(layout.is_gradient, layout.method, layout.keeps_slots) for layout in layouts if layout.chunks > 1}
+    assert len(kinds) >= 6 and any(layout.in_place for layout in layouts)
+
+
+@pytest.mark.parametrize(("x", "w"), [((6, 100, 6, 6), (200, 100, 3, 3)), ((7, 400, 3, 3), (330, 400, 1, 1))])
+def test_results_do_not_depend_on_the_threads(layouts, x, w):
+    x, w, results, before = normal(*x), normal(*w), [], opsmith.get_num_threads()
+    try:
+        for threads in (1, 3, 8):
+            opsmith.set_num_threads(threads)
+            tensors = tracked(x, w)
+            out = F.conv2d(*tensors, padding="SAME")
+            out.backward(out.detach())
+            results.append([out.numpy(), *(tensor.grad.numpy() for tensor in tensors)])
+    finally:
+        opsmith.set_num_threads(before)
+    np.testing.assert_equal(results[1:], [results[0]] * 2)
+    assert len({layout.division for layout in layouts if layout.is_gradient}) > 1
 
 
 @pytest.fixture
@@ -166,7 +202,7 @@ def test_pointwise_on_large_and_small_planes(monkeypatch, size, options):
     monkeypatch.setattr(products.pointwise, "gemm", lambda *args: products_planned.append(gemm(*args)))
     x = normal(2, size, size, 18) if "data_format" in options else normal(2, 18, size, size)
     check_with_gradients(x, normal(21, 18 // options.get("groups", 1), 1, 1), **options)
-    assert len(products_planned) == 3 * ("groups" in options)
+    assert len(products_planned) == 2 * ("groups" in options)
 
 
 def test_a_block_too_large_for_the_workspace(layouts):

@@ -1,103 +1,113 @@
-"""What a kernel does with one block of pixels: stage the image under it, list its pixels, and move its sums.
-
-The records here are those of `layout`, as plain tuples. Strides and offsets are in bytes.
-"""
+"""Writes what a thread does with one block of pixels: list them, stage the image under them, and move their sums."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
-from opsmith.kernels.conv.routines import clear
-from opsmith.kernels.simd.routines import move
-from opsmith.runtime.cpu.primitives import words
+from opsmith.kernels.conv.records import Cut, Record, Strides
+from opsmith.kernels.conv.routines import write_clear
+from opsmith.kernels.conv.tile import PAIR_BYTES, Table
+from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.runtime.compiler.intrinsics import ir
+from opsmith.runtime.cpu import matrix_copy
+from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
-Integers = tuple[int, ...]
-
-
-def locate(axes: Any, index: int) -> tuple[Integers, Integers]:
-    """Where block `index` starts, and its size, each as (images, rows, columns)."""
-    batch, down, across = axes
-    rest, left = index // across[2], index % across[2] * across[1]
-    first, top = rest // down[2] * batch[1], rest % down[2] * down[1]
-    size = min(batch[1], batch[0] - first), min(down[1], down[0] - top), min(across[1], across[0] - left)
-    return (first, top, left), size
+_PLANES_AT_ONCE = 16  # the prefetcher can follow this many
 
 
-def _reach(axis: Integers, start: int, count: int) -> Integers:
-    """The first place on the padded image that these outputs read, and the part of their span that is not padding."""
-    period, step, origin, span, size = axis[3:]
-    first = start // period * step + origin
-    extent = (count - 1) // period * step + span
-    return first, extent, max(-first, 0), min(size - first, extent)
+class _Reach(NamedTuple):
+    """What a block reads along an axis: `extent` places, of which `size` after the first `lead` are not padding."""
+
+    start: Int  # the first of those, in the image
+    extent: Int
+    lead: Int
+    size: Int
 
 
-def stage_image(key: str, stage: Any, image: Any, axes: Any, corner: Any, size: Any, channels: int, lanes: int) -> None:
-    """Copy what a block reads into `stage`, with zeros for padding. Both are an address and four strides."""
-    top, height, first_row, last_row = _reach(axes[1], corner[1], size[1])
-    left, width, first_column, last_column = _reach(axes[2], corner[2], size[2])
-    is_planar = stage[4] > stage[3]
-    for item in range(size[0]):
-        to = stage[0] + item * stage[1]
-        source = image[0] + (corner[0] + item) * image[1] + top * image[2] + left * image[3]
-        if is_planar or last_column <= first_column:
-            clear(key, to, to + stage[1])
-        else:
-            cleared = to
-            for row in range(first_row, last_row):
-                clear(key, cleared, to + row * stage[2] + first_column * stage[3])
-                cleared = to + row * stage[2] + last_column * stage[3]
-            clear(key, cleared, to + (height - 1) * stage[2] + width * stage[3])
-        if last_column <= first_column or last_row <= first_row:
-            continue
-        to += first_row * stage[2] + first_column * stage[3]
-        source += first_row * image[2] + first_column * image[3]
-        rows, columns = last_row - first_row, last_column - first_column
-        if is_planar:
-            for channel in range(channels):
-                plane = source + channel * image[4], image[2], image[3]
-                move(key, (to + channel * stage[4], stage[2], stage[3]), plane, rows, columns)
-            continue
-        # Planes are read a few at a time, so that the prefetcher can follow them all.
-        bundle = channels if image[4] < image[3] else lanes
-        for channel in range(0, channels, bundle):
-            for row in range(rows):
-                line = source + channel * image[4] + row * image[2], image[3], image[4]
-                into = to + channel * stage[4] + row * stage[2], stage[3], stage[4]
-                move(key, into, line, columns, min(bundle, channels - channel))
+def _reach(cut: Cut[Int], first_output: Int, outputs: Int) -> _Reach:
+    first = first_output // cut.period * cut.step + cut.origin
+    extent = (outputs - 1) // cut.period * cut.step + cut.span
+    start = first.where(first >= 0, 0)
+    return _Reach(start, extent, start - first, cut.size.at_most(first + extent) - start)
 
 
-def list_pixels(table: int, axes: Any, size: Any, row_phase: int, column_phase: int, stage: Any, sums: Any) -> int:
-    """Fill a table with the offsets in `stage` and `sums` of a block's pixels of one phase, and count them."""
-    _, down, across = axes
-    pairs, count = words(table), 0
-    for item in range(size[0]):
-        in_stage = item * stage[1]
-        for row in range(row_phase, size[1], down[3]):
-            here, there = in_stage, item * sums[1] + row * sums[2] + column_phase * sums[3]
-            column = column_phase
-            while column < size[2]:
-                pairs[2 * count], pairs[2 * count + 1] = here, there
-                here += across[4] * stage[3]
-                there += across[3] * sums[3]
-                column += across[3]
-                count += 1
-            in_stage += down[4] * stage[2]
-    return count
+def _offset(strides: Strides[Int], item: Int, row: Int | int, column: Int | int) -> Int:
+    return strides.item * item + strides.row * row + strides.column * column
 
 
-def move_sums(key: str, sums: Any, tensor: Any, corner: Any, size: Any, channels: int, stores: bool) -> None:
-    """Store a block's sums in the tensor, or else load them from it."""
-    rows, columns = size[1], size[2]
-    if tensor[2] == columns * tensor[3] and sums[2] == columns * sums[3]:
-        rows, columns = 1, rows * columns
-    for item in range(size[0]):
-        start = tensor[0] + (corner[0] + item) * tensor[1] + corner[1] * tensor[2] + corner[2] * tensor[3]
-        for row in range(rows):
-            near = sums[0] + item * sums[1] + row * sums[2], sums[3], sums[4]
-            far = start + row * tensor[2], tensor[3], tensor[4]
-            move(key, far if stores else near, near if stores else far, columns, channels)
+class Block:
+    def __init__(self, e: Emitter, tile: Tile, record: Record[Int], index: Int) -> None:
+        self.e, self.tile, self.record = e, tile, record
+        batch, down, across = record[:3]
+        rest = index // across.blocks
+        self.item, self.top = rest // down.blocks * batch.block, rest % down.blocks * down.block
+        self.left = index % across.blocks * across.block
+        self.items = batch.block.at_most(batch.outputs - self.item)
+        self.rows = down.block.at_most(down.outputs - self.top)
+        self.columns = across.block.at_most(across.outputs - self.left)
 
+    def list_pixels(self, table: Int, row_phase: Int | int = 0, column_phase: Int | int = 0) -> Table:
+        """Fill a table with the offsets, in the stage and in the sums, of the pixels of one phase."""
+        e, record, down, across = self.e, self.record, self.record.down, self.record.across
+        rows = (self.rows + down.period - 1 - row_phase) // down.period
+        columns = (self.columns + across.period - 1 - column_phase) // across.period
+        with e.loop(0, self.items) as item, e.loop(0, rows) as row, e.loop(0, columns) as column:
+            in_stage = _offset(record.stage, item, row * down.step, column * across.step)
+            in_sums = _offset(record.sums, item, row * down.period + row_phase, column * across.period + column_phase)
+            pair = table + ((item * rows + row) * columns + column) * PAIR_BYTES
+            for place, offset in (pair, in_stage), (pair + 8, in_sums):
+                e.builder.store(offset.value, place.pointer(ir.IntType(64)))
+        return Table(table, self.items * rows * columns)
 
-def placed(record: Any, base: int) -> Integers:
-    """An offset and four strides, as an address and the same strides."""
-    return base + record[0], record[1], record[2], record[3], record[4]
+    def first_input(self, image: Int) -> Int:
+        """Where the block starts to read, or would but for the padding."""
+        down, across = (
+            _reach(self.record.down, self.top, self.rows),
+            _reach(self.record.across, self.left, self.columns),
+        )
+        return image + _offset(self.record.image, self.item, down.start, across.start)
+
+    def stage(self, address: Int, image: Int, channels: Int) -> None:
+        """Copy some channels of what the block reads to `address`, with zeros for padding."""
+        e, stage, strides = self.e, self.record.stage, self.record.image
+        down, across = (
+            _reach(self.record.down, self.top, self.rows),
+            _reach(self.record.across, self.left, self.columns),
+        )
+        rows = down.size.where(e.all_of(down.size >= 1, across.size >= 1), 0)
+        with e.loop(0, self.items) as item:
+            start, source = address + stage.item * item, self.first_input(image) + strides.item * item
+            to = start + stage.row * down.lead + stage.column * across.lead
+            for is_planar in e.cases([stage.column >= stage.channel]):
+                if is_planar:
+                    write_clear(e, self.tile, start, start + stage.item)
+                    with e.loop(0, channels.where(rows.is_set, 0)) as channel:
+                        plane = Window(source + strides.channel * channel, strides.row, strides.column)
+                        self._move(
+                            Window(to + stage.channel * channel, stage.row, stage.column), plane, rows, across.size
+                        )
+                    continue
+                end = start + stage.row * (down.extent - 1) + stage.column * across.extent
+                with e.loop(0, rows + 1) as row:  # the gap before each row, and that after the last
+                    line = to + stage.row * row
+                    gap = (line - stage.row + stage.column * across.size).where(row.is_set, start)
+                    write_clear(e, self.tile, gap, line.where(row < rows, end))
+                bundle = channels.where(strides.channel < strides.column, _PLANES_AT_ONCE)
+                with e.loop(0, channels, bundle) as channel, e.loop(0, rows) as row:
+                    given = Window(source + strides.row * row, strides.column, strides.channel).at(0, channel)
+                    staged = Window(to + stage.row * row, stage.column, stage.channel).at(0, channel)
+                    self._move(staged, given, across.size, bundle.at_most(channels - channel))
+
+    def move_sums(self, address: Int, tensor: Int, filters: Int, *, stores: bool) -> None:
+        """Store the sums of some filters in a tensor, or else load them from it."""
+        e, sums, strides = self.e, self.record.sums, self.record.result
+        is_one_run = e.all_of(*(x.row.equals(x.column * self.columns) for x in (sums, strides)))
+        rows, length = e.constant(1).where(is_one_run, self.rows), self.columns * self.rows.where(is_one_run, 1)
+        with e.loop(0, self.items) as item, e.loop(0, rows) as row:
+            near = Window(address + _offset(sums, item, row, 0), sums.column, sums.channel)
+            start = tensor + _offset(strides, self.item + item, self.top + row, self.left)
+            far = Window(start, strides.column, strides.channel)
+            self._move(far if stores else near, near if stores else far, length, filters)
+
+    def _move(self, to: Window, source: Window, rows: Int, columns: Int) -> None:
+        matrix_copy.move(self.e, self.tile.compute.itemsize, to, source, rows, columns)

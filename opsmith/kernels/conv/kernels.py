@@ -1,177 +1,71 @@
-"""The kernels. `method` is "dense", "lanewise" (depthwise) or "winograd", and is settled at compile time.
-
-Vectors run along the output's channels, a panel of them at a time. A task copies the part of the image under a
-block of pixels into its thread's own memory, padded, and the tile reads it there. See `layout` for the records.
-"""
+"""The kernels. A `record` is that of a `Layout`, and `spill` has a row for each worker, which may be empty."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from opsmith.kernels.conv.blocks import Integers, list_pixels, locate, move_sums, placed, stage_image
-from opsmith.kernels.conv.routines import clear, multiply, transform
-from opsmith.kernels.conv.tile import PAIR_BYTES
-from opsmith.kernels.conv.winograd import CENTRE, POINTS
-from opsmith.kernels.simd.routines import address_of, move
+from opsmith.kernels.conv.routines import transform
+from opsmith.kernels.conv.tasks import Job, write_convolution, write_correlation
+from opsmith.kernels.simd.routines import address_of, typed_routine
+from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import kernel, prange
+from opsmith.runtime.compiler.intrinsics import intrinsic
+from opsmith.runtime.cpu.elements import Elements
+from opsmith.runtime.cpu.emitter import Emitter, Int
 
-Strided = tuple[Any, Integers]  # a pointer, and an offset and strides for `placed`
-_DEPTH = 320  # this many rows of a panel are read at a time, which keeps them in the cache
+if TYPE_CHECKING:
+    from opsmith.kernels.meta import Array, Floats, Integers
+
+_PIECE = 1024
+
+
+@intrinsic
+def _convolve(typing: Any, key: Any, job: Any, bias: Any, bias_stride: Any, rectifies: Any) -> Any:
+    return typed_routine(write_convolution, (Job,), key, job, bias, bias_stride, rectifies)
+
+
+@intrinsic
+def _correlate(typing: Any, key: Any, job: Any, bias_totals: Any, bias_bytes: Any) -> Any:
+    return typed_routine(write_correlation, (Job,), key, job, bias_totals, bias_bytes)
 
 
 @kernel(check_bounds=False, check_races=False)
 def convolve(
     key: str,
-    method: str,
-    image: Strided,
-    weights: Any,
-    bias: Any,
-    rectify: bool,
-    taps: Any,
-    phases: Any,
-    plan: Any,
-    spill: Any,
-    out: Strided,
+    record: Integers,
+    image: Floats,
+    weights: Floats,
+    bias: Floats,
+    bias_stride: int,
+    rectifies: int,
+    spill: Array,
+    out: Floats,
     *,
-    workspace: Any,
+    workspace: Array,
 ) -> None:
-    """`weights` is [groups, panels, rows, pitch]. `bias` is [groups, panels, pitch], and then a row of zeros."""
-    axes, (groups, channels, filters, panels, lanes, _), (workers, bundles), regions = plan
-    pitch, tasks = weights.shape[3], axes[0][2] * axes[1][2] * axes[2][2] * groups * bundles
-    for worker in prange(workers):
-        space = address_of(spill[worker]) if spill.shape[1] else address_of(workspace)
-        stage, sums, pixels = placed(regions[0], space), placed(regions[1], space), space + regions[2][0]
-        for task in range(tasks * worker // workers, tasks * (worker + 1) // workers):
-            rest, bundle = task // bundles, task % bundles
-            group = rest % groups
-            corner, size = locate(axes, rest // groups)
-            first, count = group * channels, channels
-            if method == "lanewise":
-                first, count = bundle * pitch, min(pitch, channels - bundle * pitch)
-            source = placed(image[1], address_of(image[0]) + first * image[1][4])
-            stage_image(key, stage, source, axes, corner, size, count, lanes)
-            if method == "winograd":
-                points, point, products, product, squares = regions[2][1:]
-                count = list_pixels(pixels, axes, size, 0, 0, stage, sums)
-                line = address_of(taps) + squares, count
-                to = space + points, 4 * point, point
-                transform(key, "image", to, (stage[0], stage[2], stage[3]), line, (pixels, count), channels)
-
-            for panel in range(panels * bundle // bundles, panels * (bundle + 1) // bundles):
-                width, matrix = min(pitch, filters - panel * pitch), address_of(weights[group, panel])
-                start = address_of(bias[group * panels + panel])
-                if method == "winograd":
-                    for i in range(POINTS):
-                        operands = (
-                            space + products + i * product,
-                            start if i == CENTRE else address_of(bias[groups * panels]),
-                            space + points + i * point,
-                            matrix + i * channels * sums[3],
-                        )
-                        multiply(key, "dense", operands, line, (address_of(taps), channels), width)
-                    to, given = (sums[0], sums[2], sums[3]), (space + products, 4 * product, product)
-                    transform(key, "out", to, given, (pixels + 8, count), (line[0] + 8, count), width)
-                else:
-                    for phase in range(len(phases)):
-                        count = list_pixels(pixels, axes, size, phases[phase, 0], phases[phase, 1], stage, sums)
-                        front, back = phases[phase, 2], phases[phase, 3]
-                        for tap in range(front, max(back, front + 1), _DEPTH):
-                            operands = sums[0], start if tap == front else sums[0], stage[0], matrix
-                            depth = address_of(taps) + tap * PAIR_BYTES, min(_DEPTH, back - tap)
-                            multiply(key, method, operands, (pixels, count), depth, width)
-                if rectify:
-                    memory = spill[worker] if spill.shape[1] else workspace
-                    _rectify(memory[regions[1][0] : regions[1][0] + size[0] * sums[1]].view(weights.dtype))
-                target = placed(out[1], address_of(out[0]) + (group * filters + panel * pitch) * out[1][4])
-                move_sums(key, sums, target, corner, size, width, True)
-
-
-def _rectify(values: Any) -> None:
-    for i in range(len(values)):
-        values[i] = values.dtype.type(0) if values[i] < 0 else values[i]
+    for worker in prange(len(spill)):
+        space = address_of(spill) + worker * spill.shape[1] if spill.shape[1] else address_of(workspace)
+        job = worker, address_of(record), space, address_of(image), address_of(weights), address_of(out)
+        _convolve(key, job, address_of(bias), bias_stride, rectifies)
 
 
 @kernel(check_bounds=False, check_races=False)
 def correlate(
     key: str,
-    method: str,
-    image: Strided,
-    out_grad: Strided,
-    zeros: Any,
-    taps: Any,
-    wants_bias: int,
-    plan: Any,
-    spill: Any,
-    totals: Any,
-    bias_totals: Any,
+    record: Integers,
+    image: Floats,
+    out_grad: Floats,
+    spill: Array,
+    totals: Floats,
+    bias_totals: Floats,
     *,
-    workspace: Any,
+    workspace: Array,
 ) -> None:
-    """The gradient of packed weights, [shares, groups, panels, rows, pitch]. Each share sums some of the blocks."""
-    axes, (groups, channels, filters, panels, lanes, run), (workers, bundles), regions = plan
-    shares, pitch, blocks = len(totals), totals.shape[4], axes[0][2] * axes[1][2] * axes[2][2]
-    tasks = shares * groups * bundles
-    for worker in prange(workers):
-        space = address_of(spill[worker]) if spill.shape[1] else address_of(workspace)
-        stage, sums, pixels = placed(regions[0], space), placed(regions[1], space), space + regions[2][0]
-        nothing = address_of(zeros)  # also a table of one pair
-        for task in range(tasks * worker // workers, tasks * (worker + 1) // workers):
-            rest, bundle = task // bundles, task % bundles
-            share, group = rest // groups, rest % groups
-            first, used = group * channels, channels
-            if method == "lanewise":
-                first, used = bundle * pitch, min(pitch, channels - bundle * pitch)
-            source = placed(image[1], address_of(image[0]) + first * image[1][4])
-            is_first = True
-            for block in range(blocks * share // shares, blocks * (share + 1) // shares):
-                corner, size = locate(axes, block)
-                stage_image(key, stage, source, axes, corner, size, used, lanes)
-                count = list_pixels(pixels, axes, size, 0, 0, stage, sums)
-                line, summed = (pixels, count), sums[0]
-                if method == "winograd":
-                    points, point, products, product, squares = regions[2][1:]
-                    line, summed = (address_of(taps) + squares, count), space + products + CENTRE * product
-                    to, given = (space + points, 4 * point, point), (stage[0], stage[2], stage[3])
-                    transform(key, "image", to, given, line, (pixels, count), channels)
-                    if size[1] % 2 or size[2] % 2:
-                        clear(key, sums[0], sums[0] + size[0] * sums[1])
-
-                for panel in range(panels * bundle // bundles, panels * (bundle + 1) // bundles):
-                    width, matrix = min(pitch, filters - panel * pitch), address_of(totals[share, group, panel])
-                    grads = address_of(out_grad[0]) + (group * filters + panel * pitch) * out_grad[1][4]
-                    move_sums(key, sums, placed(out_grad[1], grads), corner, size, width, False)
-                    if method == "winograd":
-                        to, given = (space + products, 4 * product, product), (sums[0], sums[2], sums[3])
-                        transform(key, "out_grad", to, given, (line[0] + 8, count), (pixels + 8, count), width)
-                        for i in range(POINTS):
-                            part = matrix + i * channels * sums[3]
-                            start = nothing if is_first else part
-                            operands = part, start, space + points + i * point, to[0] + i * product
-                            multiply(key, "dense", operands, (address_of(taps), channels), line, width)
-                    else:
-                        for pixel in range(0, count, run):
-                            operands = matrix, nothing if is_first and pixel == 0 else matrix, stage[0], sums[0]
-                            depth = pixels + pixel * PAIR_BYTES, min(run, count - pixel)
-                            multiply(key, method, operands, (address_of(taps), len(taps)), depth, width)
-                    if wants_bias:
-                        bias = address_of(bias_totals[share, group, panel])
-                        operands = bias, nothing if is_first else bias, 0, summed
-                        multiply(key, "totals", operands, (nothing, 1), line, width)
-                is_first = False
-
-
-@kernel(check_bounds=False, check_races=False)
-def exchange_weights(key: str, filters: int, packs: int, plain: Strided, packed: Any) -> None:
-    """Fill `packed` [groups, panels, parts, rows, pitch] from `plain` [groups, parts, rows, filters], or go back."""
-    groups, panels, parts, rows, pitch = packed.shape
-    _, group_stride, part_stride, row_stride, filter_stride = plain[1]
-    for task in prange(groups * panels * parts):
-        rest, part = task // parts, task % parts
-        group, panel = rest // panels, rest % panels
-        near = address_of(packed[group, panel, part]), packed.strides[3], packed.strides[4]
-        start = address_of(plain[0]) + group * group_stride + part * part_stride + panel * pitch * filter_stride
-        far = start, row_stride, filter_stride
-        move(key, near if packs else far, far if packs else near, rows, min(pitch, filters - panel * pitch))
+    """Each share's part of the gradient. `bias_totals` is [shares, groups, filters in whole vectors, or none]."""
+    for worker in prange(len(spill)):
+        space = address_of(spill) + worker * spill.shape[1] if spill.shape[1] else address_of(workspace)
+        job = worker, address_of(record), space, address_of(image), address_of(totals), address_of(out_grad)
+        _correlate(key, job, address_of(bias_totals), bias_totals.shape[2] * bias_totals.itemsize)
 
 
 @kernel(check_bounds=False, check_races=False)
@@ -191,14 +85,24 @@ def transform_weights(key: str, name: str, offsets: Any, turn: int, weights: Any
             transform(key, name, near, far, in_weights, in_points, weights.shape[3])
 
 
+def _write_sum(e: Emitter, tile: Tile, shares: Int, count: Int, length: Int, first: Int, total: Int) -> None:
+    items, builder = Elements(e, tile.compute, tile.compute), e.builder
+    with e.loop(first, length.at_most(first + _PIECE), tile.lanes) as index:
+        for is_ragged in e.cases([length - index >= tile.lanes]):
+            left, sums = length - index if is_ragged else None, e.variable(items.zeros(tile.lanes))
+            with e.loop(0, count) as share:
+                terms = items.load(shares + (share * length + index) * items.size, tile.lanes, left)
+                builder.store(items.add(builder.load(sums), terms), sums)
+            items.store(builder.load(sums), total + index * items.size, left)
+
+
+@intrinsic
+def _add_shares(typing: Any, key: Any, shares: Any, count: Any, length: Any, first: Any, total: Any) -> Any:
+    return typed_routine(_write_sum, (), key, shares, count, length, first, total)
+
+
 @kernel(check_bounds=False, check_races=False)
-def add_shares(shares: Any, total: Any) -> None:
-    """Sum [shares, pieces, length] over its first axis, in order."""
-    for piece in prange(len(total)):
-        sums = total[piece]
-        for i in range(len(sums)):
-            sums[i] = shares[0, piece, i]
-        for share in range(1, len(shares)):
-            terms = shares[share, piece]
-            for i in range(len(sums)):
-                sums[i] += terms[i]
+def add_shares(key: str, shares: Floats, total: Floats) -> None:
+    """Sum [shares, length] over its first axis, in order."""
+    for piece in prange((len(total) + _PIECE - 1) // _PIECE):
+        _add_shares(key, address_of(shares), len(shares), len(total), piece * _PIECE, address_of(total))

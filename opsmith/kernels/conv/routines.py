@@ -4,27 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from opsmith.kernels.conv import tile, winograd
-from opsmith.kernels.conv.tile import Operands, Table
+from opsmith.kernels.conv import winograd
+from opsmith.kernels.conv.tile import Table
 from opsmith.kernels.simd.routines import typed_routine, with_choice
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime.compiler.intrinsics import intrinsic
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int, Window
 
-_PRODUCT = Operands, Table, Table
-
 
 @intrinsic
 def clear(typing_context: Any, key: Any, start: Any, stop: Any) -> Any:
     """Zero the whole vectors between two addresses."""
-    return typed_routine(_clear, (), key, start, stop)
-
-
-@intrinsic
-def multiply(typing_context: Any, key: Any, mode: Any, operands: Any, rows: Any, depth: Any, columns: Any) -> Any:
-    """The product that `tile` describes, for up to `Tile.columns` columns. It writes whole vectors."""
-    return with_choice(tile.multiply, _PRODUCT, key, mode, operands, rows, depth, columns)
+    return typed_routine(write_clear, (), key, start, stop)
 
 
 @intrinsic
@@ -36,7 +28,7 @@ def transform(
     return with_choice(winograd.transform, records, key, name, to, source, targets, sources, channels)
 
 
-def _clear(e: Emitter, shape: Tile, start: Int, stop: Int) -> None:
+def write_clear(e: Emitter, shape: Tile, start: Int, stop: Int) -> None:
     items = Elements(e, shape.compute, shape.compute)
     with e.loop(start, stop, shape.vector_bytes) as address:
         items.store(items.zeros(shape.lanes), address)

@@ -37,15 +37,18 @@ def transform(
     name: str, e: Emitter, tile: Tile, to: Window, source: Window, targets: Table, sources: Table, channels: Int
 ) -> None:
     """Write `M square M'` for each of the squares whose offsets come first in the pairs of the two tables."""
-    matrix, items = _MATRICES[name], Elements(e, tile.compute, tile.compute)
-    given = range(len(matrix[0]))
 
-    with e.loop(0, sources.length) as square, e.loop(0, channels * items.size, tile.vector_bytes) as offset:
-        here, there = (offset + table.pair(square)[0] for table in (sources, targets))
-        rows = [[items.load(address, tile.lanes) for address in _row(source, here, i, len(given))] for i in given]
-        for i, row in enumerate(transformed(e.builder, name, rows)):
-            for value, address in zip(row, _row(to, there, i, len(matrix)), strict=True):
-                items.store(value, address)
+    def write(e: Emitter, to: Window, source: Window, targets: Table, sources: Table, channels: Int) -> None:
+        matrix, items = _MATRICES[name], Elements(e, tile.compute, tile.compute)
+        given = range(len(matrix[0]))
+        with e.loop(0, sources.length) as square, e.loop(0, channels * items.size, tile.vector_bytes) as offset:
+            here, there = (offset + table.pair(square)[0] for table in (sources, targets))
+            rows = [[items.load(address, tile.lanes) for address in _row(source, here, i, len(given))] for i in given]
+            for i, row in enumerate(transformed(e.builder, name, rows)):
+                for value, address in zip(row, _row(to, there, i, len(matrix)), strict=True):
+                    items.store(value, address)
+
+    e.call(f"winograd_{name}_{tile.key}", write, to, source, targets, sources, channels)
 
 
 def transformed(builder: ir.IRBuilder, name: str, square: Sequence[Sequence[ir.Value]]) -> list[list[ir.Value]]:
