@@ -5,7 +5,10 @@ import opsmith
 from opsmith import _C_ops, nn, static
 from opsmith.kernels.conv import blocking, products
 from opsmith.kernels.simd.tile_shape import Tile
+from opsmith.kernels.windows.geometry import slides
 from opsmith.nn import functional as F
+from opsmith.runtime import Context
+from opsmith.runtime.backend import get_backend
 from tests.images.references import convolution, first
 
 RNG = np.random.default_rng(0)
@@ -87,16 +90,17 @@ def test_random_windows_in_small_chunks_and_blocks(monkeypatch, layouts):
 
 @pytest.mark.parametrize(("x", "w"), [((6, 100, 6, 6), (200, 100, 3, 3)), ((7, 400, 3, 3), (330, 400, 1, 1))])
 def test_results_do_not_depend_on_the_threads(layouts, x, w):
-    x, w, results, before = normal(*x), normal(*w), [], opsmith.get_num_threads()
-    try:
-        for threads in (1, 3, 8):
-            opsmith.set_num_threads(threads)
-            tensors = tracked(x, w)
-            out = F.conv2d(*tensors, padding="SAME")
-            out.backward(out.detach())
-            results.append([out.numpy(), *(tensor.grad.numpy() for tensor in tensors)])
-    finally:
-        opsmith.set_num_threads(before)
+    tensors, results = tracked(normal(*x), normal(*w)), []
+    windows = slides(x[2:], w[2:], (1, 1), (0, 0), "SAME", (1, 1))
+    for threads in (1, 3, 8):
+        ctx = Context(threads=threads)
+        image, filter = map(ctx.parameter, tensors)
+        out, image_grad, filter_grad = (ctx.scratch(shape, "float32") for shape in [(x[0], w[0], *x[2:]), x, w])
+        products.forward(ctx, image, filter, None, windows, 1, out, False)
+        products.transposed(ctx, out, filter, windows, 1, image_grad)
+        products.filter_gradient(ctx, image, out, windows, 1, filter_grad)
+        run = get_backend("cpu").prepare(ctx.finish([out, image_grad, filter_grad]))
+        results.append([result.numpy() for result in run(*tensors)])
     np.testing.assert_equal(results[1:], [results[0]] * 2)
     assert len({layout.division for layout in layouts if layout.is_gradient}) > 1
 
