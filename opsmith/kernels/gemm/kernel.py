@@ -40,8 +40,9 @@ def matrix_product(
     batch, m, n, k, size, lanes, panel_width, step = sizes
     method, splits, row_blocks, column_blocks, depth_step, packs_a, packs_b, stages, interleaves = blocking
     has_bias, accumulate, relu = epilogue
-    # Blocks start on a whole strip, so that no row's sum depends on how the work was shared.
-    strip_height = DOT_ROWS if method == DOTS else _ROWS
+    # Dots start on a whole strip, so that no row's sum depends on how the work was shared. The tile sums every row
+    # alike, so its blocks can be more even.
+    strip_height = DOT_ROWS if method == DOTS else 2
     strips, panels = (m + strip_height - 1) // strip_height, (n + panel_width - 1) // panel_width
     stretches = 1 if method == REDUCE else splits
     space, pitch = address_of(workspace), panel_width * size

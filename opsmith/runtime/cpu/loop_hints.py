@@ -26,11 +26,11 @@ def keep_vector_loops_rolled(function: Function) -> None:
 
     The others are mostly short. Unrolled, they start slowly and keep their addresses on the stack.
     """
-    if not _has_vectors(function):
-        return
     latches: dict[Block, list[Instruction]] = {}
     for block, header in _back_edges(function):
         latches.setdefault(header, []).append(block.terminator)
+    if not (latches and _has_vectors(function)):
+        return
     for branches in latches.values():
         if not any("llvm.loop" in branch.metadata for branch in branches):
             _attach(branches, {"unroll.runtime.disable": 1})
@@ -39,11 +39,11 @@ def keep_vector_loops_rolled(function: Function) -> None:
 def may_have_stores_to_merge(function: Function) -> bool:
     """Whether a loop that is left to the vectoriser may write one element of an array in both arms of a branch."""
     has_arrays = "NRT_decref" in function.module.globals
-    if not has_arrays or _has_vectors(function):
+    if not (has_arrays and any(_back_edges(function))) or _has_vectors(function):
         return False
     addresses = (store.operands[1] for store in _instructions(function) if isinstance(store, ir.StoreInstr))
     elements = [address for address in addresses if isinstance(address, ir.GEPInstr) and len(address.indices) == 1]
-    return len(elements) > 1 and any(_back_edges(function))
+    return len(elements) > 1
 
 
 def _instructions(function: Function) -> Iterator[Instruction]:
@@ -60,6 +60,8 @@ def _back_edges(function: Function) -> Iterator[tuple[Block, Block]]:
     def successors(block: Block) -> Iterator[Block]:
         return (operand for operand in block.terminator.operands if isinstance(operand, ir.Block))
 
+    if function.is_declaration:
+        return
     entry = function.blocks[0]
     path, seen = {entry: successors(entry)}, {entry}
     while path:

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from opsmith.runtime.compiler.intrinsics import Intrinsic, cgutils, intrinsic, ir, types
+from opsmith.runtime.cpu.emitter import Emitter, Int
 from opsmith.runtime.cpu.target import target
+
+if TYPE_CHECKING:
+    from llvmlite.ir import IRBuilder, Value
+    from numba.core.base import BaseContext
+    from numba.core.types import Type
+    from numba.core.typing import Context, Signature
 
 
 def as_pointer(builder: Any, address: Any, pointee: Any = None) -> Any:
@@ -35,6 +43,19 @@ def load_byte(typing: Any, address: Any) -> Any:
         return builder.load(as_pointer(builder, values[0], ir.IntType(8)))
 
     return types.uint8(types.int64), emit
+
+
+@intrinsic
+def touch(typing: Context, start: Type, stop: Type) -> tuple[Signature, Callable[..., Value]]:
+    """Write one byte in every 64 back as it is, which makes this core the owner of those cache lines."""
+
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, values: Sequence[Value]) -> Value:
+        with Emitter(builder).loop(Int(builder, values[0]), Int(builder, values[1]), 64) as address:
+            byte = address.pointer(ir.IntType(8))
+            builder.store_atomic(builder.load_atomic(byte, "monotonic", 1), byte, "monotonic", 1)  # or LLVM drops it
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64), emit
 
 
 @intrinsic

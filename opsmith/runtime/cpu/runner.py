@@ -1,8 +1,9 @@
 """The native loop that runs a table of launches, and the native side of the thread pool.
 
-A table is int64 words, linked by byte offsets from its start: a count of steps, then a record for each step,
-which points at the step's tasks. The tasks of a step are laid end to end by their work, and that line is cut
-into equal parts for the threads. So one large tensor and a thousand small ones are split alike.
+A table is int64 words, linked by byte offsets from its start: a count of steps, a record for each step, which points
+at the step's tasks, and the words of `thread_choice`. The tasks of a step are laid end to end by their work, and that
+line is cut into equal parts for the threads. So one large tensor and a thousand small ones are split alike. Tasks of
+length 0 come first and are not in the line: each part has an equal share of each.
 
 A frame holds what differs between runs: an error record, the threads that this run may use, then the addresses and
 numbers that arguments refer to.
@@ -26,17 +27,20 @@ from opsmith.runtime.cpu.primitives import (
     malloc,
     pause,
     stack_words,
+    touch,
     try_call,
     words,
 )
+from opsmith.runtime.cpu.thread_choice import ALONE, MODE, UNTIMED, note_run
 from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 PARALLEL_WORK = 48_000  # elements touched; less is done before another core has fetched the data
 PART_WORK = 1_000_000  # above this a thread's share is cut finer, so that idle threads can take some
 MAX_PARTS_EACH = 8
 
-STEP_TASKS, STEP_COUNT, STEP_WORK, STEP_LABEL, STEP_OPENS_CALL, STEP_WORDS = range(6)
-TASK_FUNCTION, TASK_ARGUMENTS, TASK_SIZE, TASK_WORK, TASK_SKIPS, TASK_SKIP_COUNT, TASK_NAME, TASK_WORDS = range(8)
+STEP_TASKS, STEP_COUNT, STEP_WORK, STEP_LENGTH, STEP_LABEL, STEP_OPENS_CALL, STEP_WORDS = range(7)
+TASK_FUNCTION, TASK_ARGUMENTS, TASK_SIZE, TASK_LENGTH, TASK_SKIPS, TASK_SKIP_COUNT, TASK_NAME = range(7)
+TASK_WEIGHT, TASK_WORDS = 7, 8  # 0, or where to find the slot, offset and item size of one of `shared_weights`
 FRAME_ZERO, FRAME_STATUS, FRAME_RECORD, FRAME_NAME, FRAME_POOL, FRAME_THREADS, FRAME_SPIN_NS, FRAME_SLOTS = range(8)
 INTERRUPTED = -100  # a status: Python code, such as a signal handler, has raised, and its exception is set
 
@@ -78,6 +82,11 @@ def run_table(table: int, frame: int, pool: int) -> None:
     threads = words(pool)[THREADS] if owns_pool else 1
     if is_guest:
         threads = min(threads, guest_threads)
+    choice = words(table + 8 * (1 + words(table)[0] * STEP_WORDS))  # only the pool's owner uses it
+    is_timed = threads > 1 and choice[MODE] != UNTIMED
+    began = _now() if is_timed else 0
+    if is_timed and choice[MODE] == ALONE:
+        threads = 1
     words(frame)[FRAME_POOL], words(frame)[FRAME_THREADS] = pool, threads
     words(frame)[FRAME_SPIN_NS] = _GUEST_SPIN_NS if is_guest else _SPIN_NS
     for index in range(words(table)[0]):
@@ -99,6 +108,8 @@ def run_table(table: int, frame: int, pool: int) -> None:
             _note(log, words(step)[STEP_LABEL], started)
         if words(frame)[FRAME_STATUS]:
             break
+    if is_timed:
+        note_run(choice, _now() - began)
     if owns_pool:
         atomic_swap(pool + 8 * BUSY, 0)
     else:
@@ -206,28 +217,35 @@ def _take_parts(pool: int, thread: int) -> None:
 
 
 def _run_part(table: int, step: int, frame: int, part: int, parts: int, workspace: int) -> None:
-    total = words(step)[STEP_WORK]
+    total = words(step)[STEP_LENGTH]
     low = total // parts * part
     high = total if part + 1 == parts else low + total // parts
     for index in range(words(step)[STEP_COUNT]):
         task = words(table + words(step)[STEP_TASKS] + 8 * TASK_WORDS * index)
-        size, work = task[TASK_SIZE], task[TASK_WORK]
-        if low < work:
+        size, length = task[TASK_SIZE], task[TASK_LENGTH]
+        first, last, whole = low, high, length
+        if length == 0:
+            first, last, whole = part, part + 1, parts
+        if last <= 0:
+            break
+        if first < whole:
             # Cuts in a long task fall on multiples of 64, which keeps whole vectors and cache lines together.
             grain = -64 if size >= 4096 else -1
-            begin = 0 if low <= 0 else int(size * (low / work)) & grain
-            end = size if high >= work else int(size * (high / work)) & grain
+            begin = 0 if first <= 0 else int(size * (first / whole)) & grain
+            end = size if last >= whole else int(size * (last / whole)) & grain
             skips = words(table + task[TASK_SKIPS])
             for flag in range(task[TASK_SKIP_COUNT]):
                 if load_byte(words(frame)[skips[2 * flag]] + skips[2 * flag + 1]):
                     end = begin
             if begin < end:
+                if task[TASK_WEIGHT] and parts > 1:
+                    weight = words(table + task[TASK_WEIGHT])
+                    start = words(frame)[weight[0]] + weight[1]
+                    touch(start + begin * weight[2], start + end * weight[2])
                 arguments = table + task[TASK_ARGUMENTS]
                 status, record = try_call(task[TASK_FUNCTION], arguments, frame, begin, end, size, workspace)
                 if status and compare_and_swap(frame + 8 * FRAME_STATUS, 0, status):
                     words(frame)[FRAME_RECORD], words(frame)[FRAME_NAME] = record, task[TASK_NAME]
                 elif status == OWN_ERROR:
                     free(record)
-        low, high = low - work, high - work
-        if high <= 0:
-            break
+        low, high = low - length, high - length

@@ -6,17 +6,19 @@ import contextlib
 import itertools
 import math
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
 from opsmith.runtime.compiler.progress import for_op
 from opsmith.runtime.core import timeline
-from opsmith.runtime.cpu import callback, native, runner, sweep, turns
+from opsmith.runtime.cpu import callback, native, runner, sweep, thread_choice, turns
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
 from opsmith.runtime.cpu.loops import compiled_loop
 from opsmith.runtime.cpu.native_helpers import native_address
+from opsmith.runtime.cpu.pool import POOL
+from opsmith.runtime.cpu.shared_weights import updated_weights
 from opsmith.runtime.cpu.strided_copy import mover
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.plans.buffer import Buffer, Number, Pointer, Slot
@@ -38,6 +40,7 @@ from opsmith.runtime.plans.rows import RowKernel
 Locate = Callable[[Slot], tuple[int, int]]
 ALIGNMENT = 64  # of scratch memory
 _MAX_WORK = 1 << 48
+_LEAST_SHARE = 2048  # elements of a weight for each thread
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,11 @@ class Task:
     size: int  # in the function's own units; 1 if it cannot be split
     work: int
     launch: Launch
+    is_flat: bool = False  # its units are the elements of contiguous tensors
+
+    @property
+    def cost(self) -> int:
+        return min(max(self.work, 1), _MAX_WORK)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,29 +124,45 @@ class _Encoder:
             for group in (*groups, [launch for launch in launches if not _needs_own_step(launch)]):
                 phases = itertools.zip_longest(*map(self.tasks, group))
                 steps += [tasks for phase in phases if (tasks := [task for task in phase if task])]
-        words = [len(steps)] + [0] * (runner.STEP_WORDS * len(steps))
-        total, names = 0, self.common.names
+        choice = 1 + runner.STEP_WORDS * len(steps)
+        words = [len(steps)] + [0] * (choice - 1 + thread_choice.CHOICE_WORDS)
+        weights, total, shared = updated_weights(plan), 0, []
         earlier: dict[Origin, None] = {}
         for index, tasks in enumerate(steps):
-            start, costs = len(words), [min(max(task.work, 1), _MAX_WORK) for task in tasks]
-            total += sum(costs)
+            start, work = len(words), sum(task.cost for task in tasks)
+            total += work
             if len(tasks) == 1 and tasks[0].size == 1:
-                costs = [1]  # no use waking anyone
-            self.common.is_parallel |= sum(costs) >= runner.PARALLEL_WORK
+                work = 1  # no use waking anyone
+            if work >= runner.PARALLEL_WORK:
+                shared.append(work)
             origins = dict.fromkeys(task.launch.origin for task in tasks)
             label = timeline.label_number(origin.label for origin in origins)
             opens, earlier = origins.keys().isdisjoint(earlier), origins
+            length = self._append_tasks(words, tasks, weights)
             at = 1 + index * runner.STEP_WORDS
-            words[at : at + runner.STEP_WORDS] = 8 * start, len(tasks), sum(costs), label, int(opens)
-            words += [0] * (runner.TASK_WORDS * len(tasks))
-            for task, cost in zip(tasks, costs, strict=True):
-                arguments, skips = 8 * len(words), 8 * (len(words) + len(task.arguments))
-                words += task.arguments + self.references(task.launch.skips)
-                name = names.setdefault(task.launch.op_name, len(names))
-                record = task.function, arguments, task.size, cost, skips, len(task.launch.skips), name
-                words[start : start + runner.TASK_WORDS] = record
-                start += runner.TASK_WORDS
+            words[at : at + runner.STEP_WORDS] = 8 * start, len(tasks), work, length, label, int(opens)
+        words[choice : choice + thread_choice.CHOICE_WORDS] = thread_choice.first_choice(shared)
+        self.common.is_parallel |= bool(shared)
         return words, total
+
+    def _append_tasks(self, words: list[int], tasks: list[Task], weights: Mapping[int, Buffer]) -> int:
+        """Add the records of a step's tasks, and what they point at. Returns the length of the line that they form."""
+        start, records, names = len(words), [], self.common.names
+        words += [0] * (runner.TASK_WORDS * len(tasks))
+        for task in tasks:
+            arguments, skips = 8 * len(words), 8 * (len(words) + len(task.arguments))
+            words += task.arguments + self.references(task.launch.skips)
+            length, weight = task.cost, 0
+            if task.is_flat and (buffer := weights.get(id(task.launch))):
+                weight = 8 * len(words)
+                words += *self.references([buffer]), buffer.dtype.itemsize
+                if task.size >= _LEAST_SHARE * POOL.size:
+                    length = 0  # so that a thread updates the rows whose gradient it has made
+            name = names.setdefault(task.launch.op_name, len(names))
+            records.append((task.function, arguments, task.size, length, skips, len(task.launch.skips), name, weight))
+        records.sort(key=lambda record: record[runner.TASK_LENGTH] > 0)
+        words[start : start + runner.TASK_WORDS * len(tasks)] = itertools.chain.from_iterable(records)
+        return sum(record[runner.TASK_LENGTH] for record in records)
 
     def _library_call(self, launch: LibraryCall) -> Task:
         self.common.callbacks.append(callback.with_arrays(launch, self.references))
@@ -235,7 +259,8 @@ class _Encoder:
             is_typed = all(lane.dtype is kind for lane, kind in zip(lanes, kinds, strict=True))
             walk = None if is_typed and all(x.is_contiguous for x in lanes) else sweep.plan_walk(lanes, staging=True)
             if walk is None:
-                main = Task(code["loop"], self.references(lanes) + others, size, size * len(lanes), launch)
+                arguments = self.references(lanes) + others
+                main = Task(code["loop"], arguments, size, size * len(lanes), launch, is_flat=True)
             elif is_typed and (rows := sweep.plan_rows(walk)):
                 loop = compiled_loop(launch.body, inputs, outputs, launch.real, rows[1]).addresses["loop"]
                 main = self._walk(launch, rows[0], lanes, [(0, 0)] * len(lanes), loop, read, others, sweep.sweep_rows)
