@@ -210,7 +210,7 @@ def test_pointwise_on_large_and_small_planes(monkeypatch, size, options):
 
 
 def test_a_block_too_large_for_the_workspace(layouts):
-    check_with_gradients(normal(1, 64, 131, 131), normal(17, 64, 2, 2), dilations=[128, 128])
+    check_with_gradients(normal(1, 32, 195, 195), normal(32, 32, 2, 2), dilations=[192, 192])
     assert not any(layout.fits_workspace for layout in layouts)
 
 
