@@ -50,6 +50,9 @@ class CompilesAhead(Protocol):
     def wants_foresight(self) -> bool:
         """Whether it has been compiling, and so may gain from hearing of plans early."""
 
+    def is_cache_new(self) -> bool:
+        """Whether even the runtime is yet to be compiled."""
+
     def foresee(self, plan: Plan) -> None:
         """Have other cores compile for a plan that is likely to be prepared soon."""
 

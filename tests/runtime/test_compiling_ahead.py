@@ -32,7 +32,7 @@ def work_off(queue, *recipes):
     """The keys of the recipes, once the worker has ended."""
     requests = [recipe.make(*recipe.arguments) for recipe in recipes]
     for recipe, request in zip(recipes, requests, strict=True):
-        queue.add(recipe, request, urgent=False)
+        queue.add(recipe, request)
     before = set(threading.enumerate())
     queue.start_workers(1)
     for thread in set(threading.enumerate()) - before:

@@ -10,7 +10,6 @@ from opsmith.nn.functional.common import dropout, dropout2d
 from opsmith.nn.functional.input import embedding, lookup_op, padding_row
 from opsmith.nn.layer.layers import Layer
 from opsmith.nn.parameter import ParamAttrLike
-from opsmith.runtime.core.meta import Meta
 from opsmith.runtime.core.mode import no_grad
 from opsmith.runtime.eager.foresight import foresee_call
 from opsmith.runtime.ops.argument_types import DTypeLike, IntArray, Ints, PlaceLike
@@ -20,7 +19,7 @@ from opsmith.tensor.views import unflatten
 __all__ = ["Bilinear", "Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
 
 T = TypeVar("T")
-_USUAL_BATCH = 64
+_USUAL_PRODUCT = (64, 64), (64, 64)
 
 
 class Identity(Layer):
@@ -46,9 +45,9 @@ class Linear(Layer):
     ) -> None:
         super().__init__(name)
         self._weight_attr, self._bias_attr, self.name = weight_attr, bias_attr, name
+        foresee_call(_C_ops.matmul, _USUAL_PRODUCT, self._dtype)  # which takes longest to compile
         self.weight = self.create_parameter([in_features, out_features], weight_attr)
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
-        foresee_call(_C_ops.matmul, Meta((_USUAL_BATCH, *self.weight.shape[:1]), self.weight.dtype), self.weight)
 
     def forward(self, input: Tensor) -> Tensor:
         try:

@@ -108,7 +108,7 @@ class CpuBackend:
             return self._compile(plan, bare, bound)
         from opsmith.runtime.cpu import foresight  # a process with a full cache starts sooner without it
 
-        is_shared = foresight.foresee(plan, urgent=True)
+        is_shared = foresight.foresee(plan)
         run = self._compile(plan, bare, bound)
         self._shared_compile_at = time.monotonic() if is_shared else -math.inf
         return run
@@ -116,10 +116,15 @@ class CpuBackend:
     def wants_foresight(self) -> bool:
         return time.monotonic() - self._shared_compile_at < _FORESIGHT_SECONDS and not current_interpreter()
 
+    def is_cache_new(self) -> bool:
+        with contextlib.suppress(native.NotCompiledError), native.not_compiling():
+            return not (current_interpreter() or native_address(runner.run_table))
+        return True
+
     def foresee(self, plan: Plan) -> None:
         from opsmith.runtime.cpu import foresight
 
-        foresight.foresee(expand_reductions(plan), urgent=False)
+        foresight.foresee(expand_reductions(plan))
 
     def _compile(self, plan: Plan, bare: bool = False, bound: Mapping[Slot, Any] | None = None) -> Run:
         return self.bind(self._encode(plan, bare, bound or {}))

@@ -7,7 +7,6 @@ one that sees other source or settings is only of no use. Whatever a worker fail
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import io
 import multiprocessing
@@ -32,12 +31,21 @@ if TYPE_CHECKING:
 
 Entries = dict[str, Artifact]
 _IDLE_SECONDS = 5.0  # after which a worker ends
+_USUAL_SIZE = 500  # bytes of bytecode that take as long as a copy or a row kernel
 _WORKER = "import sys; sys.path[:] = sys.argv[2:]; import opsmith.runtime.cpu.compile_worker as w; w.serve(sys.argv[1])"
 
 
 class _Job(NamedTuple):
     request: Request
     message: bytes  # from which a worker makes the same request
+    size: int
+
+
+def _size(request: Request) -> int:
+    """A measure of how long it takes to compile."""
+    source = request.identity[0]
+    function = source.function if isinstance(source, Marked) else source
+    return len(function.__code__.co_code) if isinstance(function, types.FunctionType) else _USUAL_SIZE
 
 
 class _BuiltInPickler(pickle.Pickler):
@@ -62,13 +70,13 @@ class CompileQueue:
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
-        self._waiting = collections.OrderedDict[str, _Job]()
+        self._waiting = dict[str, _Job]()
         self._running: set[str] = set()
         self._done: dict[str, Entries] = {}
         self._workers = 0
         self._can_start = bool(sys.executable) and not getattr(sys, "frozen", False)
 
-    def add(self, recipe: Recipe, request: Request, *, urgent: bool) -> None:
+    def add(self, recipe: Recipe, request: Request) -> None:
         """Queue a request, if a worker can find all that its recipe names."""
         try:
             _BuiltInPickler(message := io.BytesIO()).dump(recipe)
@@ -76,15 +84,14 @@ class CompileQueue:
             return
         with self._changed:
             if request.key not in self._running and request.key not in self._done:
-                self._waiting[request.key] = _Job(request, message.getvalue())
-                self._waiting.move_to_end(request.key, last=not urgent)
+                self._waiting[request.key] = _Job(request, message.getvalue(), _size(request))
                 self._changed.notify_all()
 
     def start_workers(self, limit: int) -> None:
         """One for each job, up to `limit`."""
         with self._changed:
             while self._can_start and self._workers < min(limit, len(self._running) + len(self._waiting)):
-                threading.Thread(target=self._feed_worker, name="opsmith-compile", daemon=True).start()
+                threading.Thread(target=self._feed_worker, daemon=True).start()
                 self._workers += 1
 
     def take(self, key: str) -> Entries:
@@ -98,9 +105,14 @@ class CompileQueue:
                 if key not in self._running:
                     self._waiting.pop(key, None)
                     return self._done.pop(key, {})
-                other, job = self._waiting.popitem(last=False)
+                other, job = self._next(min)
             with contextlib.suppress(Exception):  # it is raised again if that kernel is asked for
                 self._done[other] = {other: job.request.compile()}
+
+    def _next(self, pick: Callable[..., str]) -> tuple[str, _Job]:
+        """Workers take the longest jobs, and the program the shortest, so as to be free again soon."""
+        key = pick(self._waiting, key=lambda key: self._waiting[key].size)
+        return key, self._waiting.pop(key)
 
     def _feed_worker(self) -> None:
         ours, theirs = multiprocessing.Pipe()
@@ -132,7 +144,7 @@ class CompileQueue:
         with self._changed:
             if not self._changed.wait_for(lambda: self._waiting, _IDLE_SECONDS):
                 return False
-            key, job = self._waiting.popitem(last=False)
+            key, job = self._next(max)
             self._running.add(key)
         try:
             worker.send_bytes(job.message)

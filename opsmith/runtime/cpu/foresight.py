@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import multiprocessing
 import os
 from collections.abc import Callable
@@ -26,18 +25,14 @@ def compile_jobs() -> int:
     return int(text)
 
 
-def foresee(plan: Plan, *, urgent: bool) -> bool:
-    """Queue what the plan lacks, and say whether other processes may compile.
-
-    It is `urgent` if the caller encodes it next.
-    """
+def foresee(plan: Plan) -> bool:
+    """Queue what the plan lacks, and say whether other processes may compile."""
     if (jobs := compile_jobs()) == 1:
         return False
-    with native.not_compiling(functools.partial(QUEUE.add, urgent=urgent)):
+    with native.not_compiling(QUEUE.add):
         table.ask_for_kernels(plan)
-        is_cache_new = _lacks(runner.run_table) | _lacks(launcher.launch, for_c=True)
-    if is_cache_new:  # nearly every program needs these too
-        with native.not_compiling(functools.partial(QUEUE.add, urgent=False)):
+        if _lacks(runner.run_table):  # the cache is new, and nearly every program needs these too
+            _lacks(launcher.launch, for_c=True)
             _lacks(runner.work, for_c=True)
             _lacks(sweep.sweep)
     QUEUE.start_workers(jobs - 1)

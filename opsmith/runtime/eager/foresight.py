@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from opsmith.runtime.autograd.node import GradNode
-from opsmith.runtime.backend import cpu_backend, get_backend
+from opsmith.runtime.backend import cpu_backend, default_place, get_backend
 from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.core.mode import differentiating, handled_by, mode, no_grad, watched_by
@@ -70,11 +70,13 @@ def _planning() -> Iterator[None]:
         yield
 
 
-def foresee_call(binding: Callable[..., object], *arguments: object) -> None:
-    """A Meta stands for a tensor that does not exist yet."""
-    if mode.handler is None and cpu_backend().wants_foresight():
+def foresee_call(binding: Callable[..., object], shapes: Iterable[Iterable[int]], dtype: object) -> None:
+    """A call on tensors that do not exist yet."""
+    if mode.handler is not None or default_place[0] != "cpu":
+        return
+    if cpu_backend().wants_foresight() or cpu_backend().is_cache_new():
         with _planning():
-            binding(*(_blank(x) if isinstance(x, Meta) else x for x in arguments))
+            binding(*(_blank(Meta(shape, dtype)) for shape in shapes))
 
 
 _newest = [1]  # the order of the last node that has been looked at; later nodes have lower ones
