@@ -17,7 +17,7 @@ import subprocess
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from opsmith.runtime.compiler.cache import Artifact
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from opsmith.runtime.cpu.native import Recipe, Request
 
 Entries = dict[str, Artifact]
-_IDLE_SECONDS = 5.0  # after which a worker ends
+_IDLE_SECONDS = 3.0  # after which a worker ends
 _USUAL_SIZE = 500  # bytes of bytecode that take as long as a copy or a row kernel
 _WORKER = "import sys; sys.path[:] = sys.argv[2:]; import opsmith.runtime.cpu.compile_worker as w; w.serve(sys.argv[1])"
 
@@ -63,6 +63,28 @@ class _BuiltInPickler(pickle.Pickler):
         return NotImplemented  # type: ignore[no-any-return]
 
 
+@contextlib.contextmanager
+def _new_worker() -> Iterator[Connection]:
+    """The line to a worker that is ready. Until then, the program is sooner done with any job."""
+    ours, theirs = multiprocessing.Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _WORKER, str(theirs.fileno()), *map(str, sys.path)],
+            stdin=subprocess.PIPE,  # it ends when this closes, however the program ends
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            process_group=0,  # out of the reach of Ctrl-C, which a notebook survives
+        )
+    with ours, process:
+        try:
+            ours.recv()
+            yield ours
+        finally:
+            process.kill()
+
+
 class CompileQueue:
     def __init__(self) -> None:
         self._reset()
@@ -89,7 +111,7 @@ class CompileQueue:
 
     def start_workers(self, limit: int) -> None:
         """One for each job, up to `limit`."""
-        with self._changed:
+        with self._changed, contextlib.suppress(RuntimeError):  # no thread starts while Python ends
             while self._can_start and self._workers < min(limit, len(self._running) + len(self._waiting)):
                 threading.Thread(target=self._feed_worker, daemon=True).start()
                 self._workers += 1
@@ -115,28 +137,13 @@ class CompileQueue:
         return key, self._waiting.pop(key)
 
     def _feed_worker(self) -> None:
-        ours, theirs = multiprocessing.Pipe()
-        command = [sys.executable, "-P", "-c", _WORKER, str(theirs.fileno()), *map(str, sys.path)]
         try:
-            with subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            ) as worker:
-                theirs.close()
-                try:
-                    ours.recv()  # it takes no job that the program could finish before it has started
-                    while self._do_next(ours):
-                        pass
-                finally:
-                    worker.kill()
+            with _new_worker() as worker:
+                while self._do_next(worker):
+                    pass
         except (OSError, EOFError):
             self._can_start = False
         finally:
-            ours.close()
             with self._changed:
                 self._workers -= 1
 
