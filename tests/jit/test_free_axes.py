@@ -88,7 +88,7 @@ def _rows(x):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: [(x * 2 + x[0]).tanh(), x.sum(), x.mean(1), x / _rows(x)],
+        lambda x: [(x * 2 + x[0]).tanh(), x.sum(), x.mean(1), x.var(1), x / _rows(x), x[:, :1].T.var()],
         lambda x: [F.relu(x @ x[:4] + x[0]), opsmith.matmul(x, x, transpose_x=True)],
         lambda x: [x.reshape([2, -1, 2]) @ x.reshape([2, -1, 2])[:, :2]],  # whose table of strides is a constant
         lambda x: [opsmith.concat([x, x[1:]]), x[::-2] + 1, x[: _rows(x) // 2], x.T + 1, opsmith.arange(_rows(x))],

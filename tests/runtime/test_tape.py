@@ -7,7 +7,8 @@ import math
 import numpy as np
 import pytest
 
-from opsmith.runtime.core.tape import Tape, Untraceable, grafted
+from opsmith.runtime.core.replay import grafted
+from opsmith.runtime.core.tape import Tape, Untraceable, traceable
 from opsmith.runtime.dtypes import float32
 from opsmith.runtime.plans.buffer import Buffer, Slot
 
@@ -31,6 +32,7 @@ def learn(function, inputs):
         (lambda a, b: (a + b, 3 - a, a * b * 1, -a // 4, 100 // (b + 3), a % 3, divmod(b, 2), a & -4, 1 << abs(b)), 1),
         (lambda a, b: [a / 2, math.ceil(a / 3), math.prod([a, b]), a.bit_length(), a + 0.0, a + 0, a * -0.0], 1),
         (lambda a, b: (isinstance(a, int), isinstance(a / 1, float), a is None, "x" in (a, b)), 1),
+        (lambda a, b: (traceable(math.sqrt)(a + 2), traceable(abs)(-1)), 1),
         (lambda a, b: min(a, b), 2),
         (lambda a, b: a or b, 2),
         (lambda a, b: (a + b, 1 - a) if a == 1 else a * b, 2),

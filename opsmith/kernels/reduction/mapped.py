@@ -25,6 +25,7 @@ from opsmith.runtime.fusion import fuse
 from opsmith.runtime.plans.marks import Elementwise
 
 _FEW = 4096  # elements, for which fusing would save less than it costs to plan
+_FEW_IF_SELDOM_RUN = 1 << 20  # storing these takes no longer than fusing a plan once
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def reduce_mapped(
     """`reduce`, of what `mapped` makes of x."""
     divisor = count_over(x, axes) if mean else 1
     result = result_for(ctx, how, x.shape, mapped.dtype, axes, out)
-    if x.size <= _FEW:
+    if x.size <= (_FEW_IF_SELDOM_RUN if ctx._is_seldom_run else _FEW):
         return reduce(ctx, how, mapped.of(ctx, x), axes, mean=mean, out=result)
     ctx._has_bodies = True
     order = memory_order(x)

@@ -77,7 +77,8 @@ def _from_squares(ctx: Context, finish: Elementwise, x: Buffer, axis: Axes, corr
     axes = reduced_axes(axis, x.ndim)
     mean = wide_mean(ctx, x, axes)
     squares, unit = sum_of_squares(ctx, x, axes, mean)
-    ctx.map(finish, squares, unit, float(count_over(x, axes)), correction, out=out.reshape(*squares.shape))
+    count = count_over(x, axes) * 1.0  # `float` would fix a traced size
+    ctx.map(finish, squares, unit, count, correction, out=out.reshape(*squares.shape))
 
 
 @elementwise

@@ -195,12 +195,12 @@ def passes_over(ctx: Context, shape: Axes, axes: Collection[int]) -> tuple[list[
 
 def _with_wider_rows(runs: list[tuple[bool, int]]) -> list[tuple[bool, int]]:
     """Many rows that fill their vectors badly are reduced several abreast, and those partial results afterwards."""
-    if len(runs) < 2 or runs[-1][0]:
+    if len(runs) < 2 or runs[-1][0] or runs[-1][1] % LANES == 0:
         return runs
     length, inner = runs[-2][1], runs[-1][1]
     fitting = [n for n in range(1, min(_STRIP // 4 // inner, length // 64) + 1) if length % n == 0]
     abreast = max(fitting, key=lambda n: n * inner / (n * inner + -n * inner % LANES * 2 + LANES), default=1)
-    if abreast == 1 or inner % LANES == 0:
+    if abreast == 1:
         return runs
     return [*runs[:-2], (True, length // abreast), (True, abreast), runs[-1]]
 

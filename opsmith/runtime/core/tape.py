@@ -1,8 +1,7 @@
 """Records what some code computes from a few integers, so that it can be repeated for others without that code.
 
 The code runs on `Traced` numbers. Each operation on one is a step on a tape. Whatever lets the code see a value, such
-as a comparison or `range(n)`, is a *guard*: the tape holds only for inputs that give the same answer there. Tapes of
-the same code agree up to the first guard with another answer, and so form a tree.
+as a comparison or `range(n)`, is a *guard*: the tape holds only for inputs that give the same answer there.
 """
 
 from __future__ import annotations
@@ -10,26 +9,18 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn, TypeGuard
+from typing import Any, NoReturn, TypeGuard, TypeVar, cast
 
 import numpy as np
 
-Values = list[Any]  # the inputs, and then the result of each step
-Fill = Callable[[Values], object]
+T = TypeVar("T")
+R = TypeVar("R")
+# `function(values[left], values[right])`, or with the constant if there is no `right`.
+Step = tuple[Callable[[Any, Any], object], int, int | None, Hashable]
 
 
 class Untraceable(BaseException):
     """The code has done something that a tape cannot repeat. No `except Exception` in that code may stop this."""
-
-
-class Step(NamedTuple):
-    """`function(values[left], values[right])`, or with `constant` if there is no `right`."""
-
-    function: Callable[[Any, Any], object]
-    left: int
-    right: int | None
-    constant: Hashable
 
 
 class Tape:
@@ -50,11 +41,11 @@ class Tape:
         is_traced = type(right) is Traced
         if left._at in self._known and not is_traced:
             return function(left._value, right)
-        step = (function, left._at, right._at, None) if is_traced else (function, left._at, None, right)
+        step: Step = (function, left._at, right._at, None) if is_traced else (function, left._at, None, right)
         key = step, repr(right) if type(right) is float else type(right)  # 0, 0.0 and -0.0 give different results
         if key not in self._done:
             value = function(left._value, right._value if is_traced else right)
-            self.steps.append(Step(*step))
+            self.steps.append(step)
             self._done[key] = value if guards else Traced(self, self._count, value)
             self._count += 1
             if guards:
@@ -168,69 +159,12 @@ class Traced:
         return np.array(self._fixed(), dtype)
 
 
+def traceable(function: Callable[[T], R]) -> Callable[[T], R]:
+    """Makes a function of one number a single step. It must have no effects."""
+    step = _unary(function)
+    return lambda value: cast(R, step(cast(Traced, value))) if type(value) is Traced else function(value)
+
+
 def is_free(value: object) -> TypeGuard[Traced]:
     """Whether it is traced, and no guard has fixed it."""
     return type(value) is Traced and value._at not in value._tape._known
-
-
-def filler(template: object) -> Fill | None:
-    """Makes nested lists and tuples anew, with a run's value for each traced one. None if they hold none."""
-    if type(template) is Traced:
-        return operator.itemgetter(template._at)
-    if not isinstance(template, (list, tuple)):
-        return None
-    holes = [(at, part) for at, item in enumerate(template) if type(item) is not int and (part := filler(item))]
-    if not holes:
-        return None
-    blank, make = list(template), getattr(template, "_make", type(template))
-    for at, _ in holes:
-        blank[at] = None
-
-    def fill(values: Values) -> object:
-        items = blank.copy()
-        for at, part in holes:
-            items[at] = part(values)
-        return make(items)
-
-    return fill
-
-
-@dataclass(slots=True)
-class Tree:
-    """Steps, and then either the trees for each answer of the last step, or the outcome."""
-
-    steps: list[Step]
-    branches: dict[Hashable, Tree] = field(default_factory=dict)
-    outcome: Fill | None = None
-
-    def replay(self, inputs: Sequence[int]) -> object:
-        """The outcome for these inputs, or None if no tape has gone their way."""
-        values: Values = list(inputs)
-        append = values.append
-        tree: Tree | None = self
-        while tree is not None:
-            for function, left, right, constant in tree.steps:
-                append(function(values[left], constant if right is None else values[right]))
-            if tree.outcome is not None:
-                return tree.outcome(values)
-            tree = tree.branches.get(values[-1])
-        return None
-
-
-def grafted(root: Tree | None, tape: Tape, outcome: object) -> Tree:
-    """The tree with one more tape. It stays as it is if the code has depended on more than the inputs."""
-    tree = Tree(tape.steps, outcome=filler(outcome) or (lambda _: outcome))
-    path = [tree]
-    for steps, answer in reversed(tape.sections):
-        tree = Tree(steps, {answer: tree})
-        path.append(tree)
-    if root is None:
-        return tree
-    old = root
-    for new in reversed(path):
-        if new.outcome is not None or old.outcome is not None or new.steps != old.steps:
-            break
-        ((answer, rest),) = new.branches.items()
-        if (old := old.branches.setdefault(answer, rest)) is rest:
-            break
-    return root

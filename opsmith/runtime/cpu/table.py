@@ -13,6 +13,7 @@ from typing import Any
 from opsmith.runtime.compiler.operands import describe_arguments, describe_operand
 from opsmith.runtime.compiler.progress import for_op
 from opsmith.runtime.core import timeline
+from opsmith.runtime.core.tape import traceable
 from opsmith.runtime.cpu import callback, native, runner, sweep, thread_choice, turns
 from opsmith.runtime.cpu.entry import SHARES, compiled_kernel
 from opsmith.runtime.cpu.loops import compiled_loop
@@ -83,10 +84,15 @@ def ask_for_kernels(plan: Plan) -> None:
             encoder.tasks(launch)
 
 
+@traceable
+def _bits(value: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", value))[0])
+
+
 def as_word(value: float) -> int:
     """A number as it travels: an int64, or the bits of a double."""
     if isinstance(value, float):
-        return int(struct.unpack("q", struct.pack("d", value))[0])
+        return _bits(value)
     if not -(1 << 63) <= value < 1 << 63:
         raise OverflowError(f"{value} does not fit in 64 bits")
     return value if value.__class__ is int else int(value)

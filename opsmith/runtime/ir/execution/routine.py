@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from opsmith.collector import collector_paused
 from opsmith.runtime.core.caching import rebinds, remember
-from opsmith.runtime.core.meta import Layout, Meta
+from opsmith.runtime.core.meta import Layout, Meta, Shape
 from opsmith.runtime.core.mode import mode
+from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir import passes
 from opsmith.runtime.ir.aliases import Aliases
 from opsmith.runtime.ir.bundles import BundleOp
@@ -67,8 +68,9 @@ class Routine:
         self._variants: dict[Any, _Variant] = {}
         self._rebinds = rebinds[0]
         self._is_free = list(map(has_unknown_size, self.inputs))
+        self._declared = [value.type.shape if isinstance(value.type, Meta) else () for value in self.inputs]
         self._counter = RunCounter(_MOST_VARIANTS) if optimize and any(self._is_free) else None
-        self._general: dict[tuple[Type, ...], _Variant] = {}  # which serve any sizes on the free axes
+        self._general: dict[Hashable, _Variant] = {}  # which serve any sizes on the free axes
         self._largest_share = 0.0  # the bytes of the largest intermediate, for each element of the free inputs
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
@@ -96,14 +98,19 @@ class Routine:
         self._variants, self._general, self._rebinds = {}, {}, rebinds[0]
 
     def _for_new_layouts(self, key: _Key) -> _Variant:
-        kinds, size = _kinds(key), self._free_size(key)
+        size = self._free_size(key)
         if self._counter and not self._counter.deserves_plan(key, len(self._variants), self._largest_share * size):
-            free = tuple(map(_with_free_axes, self.inputs, kinds))
-            found = self._general.get(free)
-            return found or remember(self._general, free, self._prepare(free, piecewise=True), _MOST_VARIANTS)
-        variant = self._prepare(kinds)
+            return self._for_any_sizes(key)
+        variant = self._prepare(_kinds(key))
         self._largest_share = variant.largest / max(size, 1)
         return remember(self._variants, key, variant, _MOST_VARIANTS)
+
+    def _for_any_sizes(self, key: _Key) -> _Variant:
+        free = tuple(map(_with_free_axes, self._declared, key))
+        if found := self._general.get(free):
+            return found
+        variant = self._prepare([STACK if x is None else Meta(*x) for x in free], piecewise=True)
+        return remember(self._general, free, variant, _MOST_VARIANTS)
 
     def _free_size(self, key: _Key) -> int:
         """The elements of the inputs that have a free axis."""
@@ -142,10 +149,13 @@ def _kinds(key: _Key) -> list[Type]:
     return [STACK if layout is None else layout.meta for layout in key]
 
 
-def _with_free_axes(declared: Value, given: Type) -> Type:
-    if not (isinstance(declared.type, Meta) and isinstance(given, Meta) and declared.type.ndim == given.ndim):
-        return given
-    return Meta([-1 if a == -1 else b for a, b in zip(declared.type.shape, given.shape, strict=True)], given.dtype)
+def _with_free_axes(declared: Shape, given: Layout | None) -> tuple[Shape, DType] | None:
+    """The fields of a Meta, which is slow to make and to compare on every call."""
+    if given is None:
+        return None
+    if len(declared) != len(given.shape):
+        return given.shape, given.dtype
+    return tuple([-1 if a == -1 else b for a, b in zip(declared, given.shape, strict=True)]), given.dtype
 
 
 def _largest_intermediate(copies: Mapping[Value, Value], ends: set[Value]) -> int:

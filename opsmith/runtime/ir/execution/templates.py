@@ -12,8 +12,9 @@ from opsmith.collector import collector_paused
 from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Layout, Shape, dense_strides
+from opsmith.runtime.core.replay import Tree, grafted
 from opsmith.runtime.core.storage import WriteBatch
-from opsmith.runtime.core.tape import Tape, Traced, Tree, Untraceable, grafted, is_free
+from opsmith.runtime.core.tape import Tape, Traced, Untraceable, is_free
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.aliases import Aliases, nested
 from opsmith.runtime.ir.core import Operation, Value
