@@ -26,6 +26,7 @@ from opsmith.arraywise.shapes import (
     moveaxis,
     one_axis,
     ravel,
+    reshape,
 )
 from opsmith.arraywise.table import Section
 from opsmith.arraywise.taking import take
@@ -34,6 +35,7 @@ from opsmith.arraywise.unknown_sizes import only_shapes_matter
 from opsmith.generated import _C_ops
 
 implements = Section("Scans, differences and windows")
+_LONG_SCAN = 32
 
 
 @implements(np.ufunc.accumulate)
@@ -49,12 +51,33 @@ def accumulate(ufunc: np.ufunc, array: object, axis: int = 0, dtype: object = No
     if ufunc not in ASSOCIATIVE and length:
         slices = (x[along(axis, i)] for i in range(length))
         return stack(itertools.accumulate(slices, functools.partial(call, ufunc)), axis)
-    # Hillis and Steele's scan. It never divides, so a running product has gradients at zeros too.
+    # Neither scan divides, so a running product has gradients at zeros too.
+    # Along a later axis the fuser keeps a block of rows in the cache, and doubling is then the faster.
+    if axis == 0 and is_known(length) and length >= _LONG_SCAN:
+        dense = concatenate([x[:1], x[1:]])  # x may be transposed, and no pass drops this copy
+        return _scan_by_pairs(ufunc, dense)
+    return _scan_by_doubling(ufunc, x, axis)
+
+
+def _scan_by_doubling(ufunc: np.ufunc, x: Array, axis: int) -> Array:
+    """Hillis and Steele's scan, which has the fewest steps, but goes over the whole array in each."""
     reach = 1
-    while reach < length:
+    while reach < x.shape[axis]:
         later = call(ufunc, x[along(axis, slice(-reach))], x[along(axis, slice(reach, None))])
         x, reach = concatenate([x[along(axis, slice(reach))], later], axis), 2 * reach
     return x
+
+
+def _scan_by_pairs(ufunc: np.ufunc, x: Array) -> Array:
+    """Brent and Kung's scan: that of the pairs gives the odd places, and each of those the next even one."""
+    length, *rest = x.shape
+    if length < _LONG_SCAN:
+        return _scan_by_doubling(ufunc, x, 0)
+    half = length // 2
+    odds = _scan_by_pairs(ufunc, call(ufunc, x[:-1:2], x[1::2]))
+    evens = concatenate([x[:1], call(ufunc, odds[: length - half - 1], x[2::2])])
+    woven = reshape(stack([evens[:half], odds], 1), (2 * half, *rest))
+    return concatenate([woven, evens[half:]]) if length % 2 else woven
 
 
 def _running(ufunc: np.ufunc, a: object, axis: int | None = None, dtype: object = None) -> Array:

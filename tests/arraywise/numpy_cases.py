@@ -79,6 +79,7 @@ np.bitwise_or.reduce(i, None), np.bitwise_and.reduce(k), np.logical_xor.reduce(m
 np.maximum.accumulate(t, 2), np.logaddexp.accumulate(x), np.subtract.accumulate(x, 1), np.logical_or.accumulate(m), np.add.accumulate(b)
 np.subtract.outer(v, x), np.less.outer(k, k), np.add.reduceat(x, [0, 3, 1], 1)
 z = np.zeros((3, 4)); np.add.at(z, k, w.T[:4]); np.subtract.at(z, (k, k), 1); np.add.at(z, slice(1), s); z
+np.cumprod(np.tile(1 + t.ravel() / 4, 3)[:67]), np.logaddexp.accumulate(np.tile(x.T, (8, 1))), np.bitwise_xor.accumulate(np.tile(i, (11, 1)))
 t.cumsum(), np.cumsum(t, 1), m.cumsum(1), x.cumprod(1), np.cumprod(x * m), k.cumprod(), s.cumsum()
 np.cumulative_sum(x, axis=1, include_initial=True), np.cumulative_prod(v, include_initial=True)
 np.diff(x), np.diff(t, 2, 1), np.diff(x, prepend=0, append=y), np.diff(m), np.trapezoid(x, v), np.trapezoid(x, dx=0.5, axis=0)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from opsmith.kernels.meta import Array
 from opsmith.kernels.reduction.scans import cumsum
 from opsmith.runtime import (
@@ -23,6 +25,8 @@ from opsmith.runtime import (
 
 if TYPE_CHECKING:
     from opsmith.runtime.tensor import Tensor
+
+_FEW = 1 << 16  # positions
 
 
 @composite
@@ -43,6 +47,11 @@ def RepeatedPositionsInferMeta(counts: Meta, like: Meta, axis: int, total: int) 
 @lowering(dtypes=INTEGERS)
 def repeated_positions(ctx: Context, counts: Buffer, like: Buffer, axis: int, total: int, out: Buffer | Meta) -> Buffer:
     length = like.shape[axis]
+    if total < 0 and ctx.backend == "cpu" and length <= _FEW:
+        # The op is planned on every call, and planning launches would take longer than NumPy does.
+        known = np.broadcast_to(ctx.read(counts), length)
+        if known.size and known.min() >= 0 and int(known.max()) * length <= _FEW:
+            return ctx.constant(np.repeat(np.arange(length), known), "int64")
     ends = ctx.scratch([length + 1], "int64")
     ctx.fill(ends[:1], 0)
     cumsum(ctx, ctx.contiguous(counts.broadcast_to([length]), "int64"), 0, False, False, ends[1:])

@@ -308,6 +308,8 @@ class Context:
             raise NeedsData("a loop is planned only once, so it cannot read a buffer" if self._turns else "")
         if self._guard:
             self._guard.read([x])
+        if not self._steps and isinstance(tensor := x.slot.fixed, Tensor) and x == self._buffer(x.slot, tensor):
+            return tensor.numpy()  # which needs no plan
         backend = get_backend(self.backend)
         for slot in (*(s for step in self._steps for launch in step for s in launch.slots()), x.slot):
             if slot.nbytes is not None:
