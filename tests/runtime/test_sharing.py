@@ -11,6 +11,7 @@ from opsmith.runtime.cpu import thread_choice
 from opsmith.runtime.cpu.runner import PARALLEL_WORK
 from opsmith.runtime.cpu.shared_weights import updated_weights
 from opsmith.runtime.cpu.thread_choice import ALONE, MODE, POOLED, ROUND, UNTIMED
+from opsmith.runtime.plans.plan import pack_scratch
 from tests.cpu.harness import before_a_guard_page, prepare
 
 
@@ -67,6 +68,17 @@ def test_weights_are_what_a_kernel_reads_and_a_sweep_then_writes():
     train(context, weight)
     context.map(descend, other, weight, out=other)
     assert list(updated_weights(context.finish([])).values()) == [weight]
+
+
+def test_a_sweep_overwrites_the_newest_of_its_spent_inputs():
+    context = Context()
+    weight = context.parameter(get_backend("cpu").from_host(np.zeros(8)))
+    older, newer, result = (context.scratch([8], "float64") for _ in range(3))
+    for out in (older, newer):
+        context.launch(slope, weight, out=out)
+    context.map(descend, older, newer, out=result)
+    offsets, _ = pack_scratch(context.finish([]), 64)
+    assert offsets[result.slot] == offsets[newer.slot] != offsets[older.slot]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])

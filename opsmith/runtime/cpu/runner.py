@@ -35,6 +35,7 @@ from opsmith.runtime.cpu.thread_choice import ALONE, MODE, UNTIMED, note_run
 from opsmith.runtime.plans.plan import WORKSPACE_BYTES
 
 PARALLEL_WORK = 48_000  # elements touched; less is done before another core has fetched the data
+_SHARE_WORK = 8_000  # is enough for each thread in a plan that is timed, whose data they already hold
 PART_WORK = 1_000_000  # above this a thread's share is cut finer, so that idle threads can take some
 MAX_PARTS_EACH = 8
 
@@ -87,6 +88,7 @@ def run_table(table: int, frame: int, pool: int) -> None:
     began = _now() if is_timed else 0
     if is_timed and choice[MODE] == ALONE:
         threads = 1
+    least_work = min(threads * _SHARE_WORK, PARALLEL_WORK) if is_timed else PARALLEL_WORK
     words(frame)[FRAME_POOL], words(frame)[FRAME_THREADS] = pool, threads
     words(frame)[FRAME_SPIN_NS] = _GUEST_SPIN_NS if is_guest else _SPIN_NS
     for index in range(words(table)[0]):
@@ -103,7 +105,7 @@ def run_table(table: int, frame: int, pool: int) -> None:
                     break
         unchecked_work += work
         started = _now() if log else 0
-        run_step(table, step, frame, workspace)
+        run_step(table, step, frame, workspace, least_work)
         if log:
             _note(log, words(step)[STEP_LABEL], started)
         if words(frame)[FRAME_STATUS]:
@@ -116,9 +118,10 @@ def run_table(table: int, frame: int, pool: int) -> None:
         free(block)
 
 
-def run_step(table: int, step: int, frame: int, workspace: int) -> None:
+def run_step(table: int, step: int, frame: int, workspace: int, least_work: int) -> None:
+    """Share the step among the frame's threads, if it has `least_work`."""
     pool, threads, work = words(frame)[FRAME_POOL], words(frame)[FRAME_THREADS], words(step)[STEP_WORK]
-    if threads == 1 or work < PARALLEL_WORK:
+    if threads == 1 or work < least_work:
         _run_part(table, step, frame, 0, 1, workspace)
         return
     parts_each = min(max(work // (threads * PART_WORK), 1), MAX_PARTS_EACH)

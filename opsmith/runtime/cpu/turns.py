@@ -16,6 +16,7 @@ from opsmith.runtime.cpu.runner import (
     FRAME_STATUS,
     FRAME_THREADS,
     LINE,
+    PARALLEL_WORK,
     STEP_WORDS,
     run_step,
 )
@@ -103,7 +104,7 @@ def _run_turn(arguments: int, frame: int, inner: int, turn: int, workspace: int)
         words(inner)[FIRST_BINDING + index] = value
     body = arguments + words(arguments)[BODY]
     for index in range(words(body)[0]):
-        run_step(body, body + 8 * (1 + index * STEP_WORDS), inner, workspace)
+        run_step(body, body + 8 * (1 + index * STEP_WORDS), inner, workspace, PARALLEL_WORK)
         status = words(inner)[FRAME_STATUS]
         if status:
             if compare_and_swap(frame + 8 * FRAME_STATUS, 0, status):

@@ -271,7 +271,9 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
         size = -(-loop_bytes.get(slot, slot.nbytes or 0) // alignment) * alignment
         fit = bisect.bisect_left(free, size, key=_size)  # of equal blocks the latest freed, which is still in cache
         spent = ending.get(first, {})
-        if donor := next((other for other in _overwritable(plan.steps[first], slot) if other in spent), None):
+        donors = [other for other in _overwritable(plan.steps[first], slot) if other in spent]
+        if donors:
+            donor = max(donors, key=lambda other: spans[other][0])  # the newest, which other cores have not yet read
             size, offsets[slot] = spent.pop(donor)
         elif fit < len(free) and free[fit][0] <= 2 * size:
             size, offsets[slot] = free.pop(fit)
