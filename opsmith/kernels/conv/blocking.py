@@ -22,7 +22,8 @@ _STAGED_BYTES = 9 << 18  # of a block's image, beside heavy weights
 _NEAR_STRIDE = 256  # the tile reads an image where it lies if its steps are no longer
 _MOST_PIXELS, _FEWEST_PIXELS = 1024, 96
 _HEAVY_PIXELS = 256  # repay packing the weights
-_DEPTH, _WINOGRAD_DEPTH = 288, 64  # rows of weights in a slot
+_DEPTH, _WINOGRAD_DEPTH = 288, 64  # rows of weights in a slot, for each phase or point
+_MOST_PHASES = 6  # that a slot grows for
 _TOGETHER = 8  # channels of weights that are transformed at a time, in the first-level cache
 _RATIO, _GRADIENT_RATIO = 2, 0.5  # of weights to images, up to which threads split the images
 _LINE = 64
@@ -49,7 +50,8 @@ class Layout:
         self.weight_count = weights.size
         self.weight_strides, self.row_bytes = (group, channel, filter_), self.pitch * self.size
 
-        most = _WINOGRAD_DEPTH if self.is_winograd else max(_DEPTH // self.taps // tile.lanes, 1) * tile.lanes
+        depth = _DEPTH * min(down.period * across.period, self.taps, _MOST_PHASES)
+        most = _WINOGRAD_DEPTH if self.is_winograd else max(depth // self.taps // tile.lanes, 1) * tile.lanes
         self.chunk = min(round_up(ceil_div(self.channels, ceil_div(self.channels, most)), tile.lanes), self.channels)
         self.chunks = ceil_div(self.channels, self.chunk)
         self.point_of_slot = _unaliased(self.chunk * self.row_bytes)

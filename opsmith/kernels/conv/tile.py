@@ -13,8 +13,9 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from opsmith.kernels.simd.prefetching import prefetch
 from opsmith.kernels.simd.tile_shape import Tile
-from opsmith.runtime.compiler.intrinsics import cgutils, ir
+from opsmith.runtime.compiler.intrinsics import ir
 from opsmith.runtime.cpu.elements import Elements
 from opsmith.runtime.cpu.emitter import Emitter, Int
 
@@ -61,13 +62,13 @@ def multiply(
     """`mode` "dense" is the formula above. "lanewise" reads `image[r + s + :]`, and "totals" takes it to be ones."""
 
     def write(e: Emitter, at: Operands, rows: Table, depth: Table, ahead: Ahead, columns: Int) -> None:
-        prefetch = _prefetcher(e, ahead) if mode == "dense" else None
+        between = _prefetcher(e, ahead) if mode == "dense" else None
 
         def strips(first: Int | int, stop: Int, height: int, vectors: int) -> None:
             with e.loop(first, stop, height) as top:
                 # Rows past the end repeat the last one.
                 pairs = [rows.pair((top + i).at_most(rows.length - 1)) for i in range(height)]
-                _strip(e, tile, mode, at, pairs, depth, vectors, prefetch)
+                _strip(e, tile, mode, at, pairs, depth, vectors, between)
 
         for case in e.cases([columns < limit * tile.lanes + 1 for limit in range(1, tile.vectors)]):
             vectors = case + 1
@@ -83,25 +84,18 @@ def multiply(
     e.call(f"{mode}_{tile.key}", write, at, rows, depth, ahead, columns)
 
 
-def _prefetch_far(address: Int) -> None:
-    """Into the second-level cache."""
-    args = [address.pointer(ir.IntType(8)), *map(ir.IntType(32), (0, 2, 1))]
-    kind = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
-    address.builder.call(cgutils.get_or_insert_function(address.builder.module, kind, "llvm.prefetch.p0"), args)
-
-
 def _prefetcher(e: Emitter, ahead: Ahead) -> Callable[[], None]:
     """Each call of the result writes code that asks for the next few lines, if any are left."""
     builder, cursor = e.builder, e.variable(ahead.start.value)
 
-    def prefetch() -> None:
+    def ask() -> None:
         place = Int(builder, builder.load(cursor))
         with e.when(place < ahead.stop):
             for line in range(LINES_AT_ONCE):
-                _prefetch_far(ahead.address + word_at(place + 8 * line))
+                prefetch(e, ahead.address + word_at(place + 8 * line), 1)
             builder.store((place + 8 * LINES_AT_ONCE).value, cursor)
 
-    return prefetch
+    return ask
 
 
 @contextlib.contextmanager
@@ -124,13 +118,13 @@ def _strip(
     rows: list[tuple[Int, Int]],
     depth: Table,
     vectors: int,
-    prefetch: Callable[[], None] | None,
+    between: Callable[[], None] | None,
 ) -> None:
     builder, items, lanes = e.builder, Elements(e, tile.compute, tile.compute), tile.lanes
     columns = range(0, vectors * tile.vector_bytes, tile.vector_bytes)
     sums = {(i, j): e.variable(items.zeros(lanes)) for i in range(len(rows)) for j in columns}
     origins = [(at.image + offset).opaque() for offset, _ in rows]
-    with _steps(e, depth.length, prefetch) as k:
+    with _steps(e, depth.length, between) as k:
         in_image, in_weights = depth.pair(k)
         weights = {j: items.load(at.weights + in_weights + j, lanes) for j in columns}
         for i, origin in enumerate(origins):

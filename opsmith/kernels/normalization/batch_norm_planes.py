@@ -42,7 +42,7 @@ def forward(
             ctx.launch(_deviation_sums, x, *origins, out=sums)
             inputs = sums, 1 / (items * plane), scale, bias, None, None, epsilon
             ctx.launch(_affine_terms, *inputs, out=(terms, mean, variance))
-    if plane >= _LONG_PLANE and x.size >= _LARGE:
+    if _suits_sweep(x):
         ctx.map(_affine, x, *(terms[row, :, None] for row in range(3)), out=out)
     else:
         ctx.launch(_apply, x, x, 0, terms, out=out, work=2 * x.size)
@@ -67,8 +67,14 @@ def backward(
     sums, terms = ctx.scratch((_shares(x), 2, channels), "float64"), ctx.scratch((4, channels), real)
     ctx.launch(_gradient_sums, x, grad, mean, out=sums)
     ctx.launch(_gradient_terms, sums, scale, mean, variance, share, epsilon, out=(terms, product, total))
-    if x_grad:
+    if x_grad and _suits_sweep(x):  # which can write over `grad`, while that is in the cache
+        ctx.map(_affine_grad, x, grad, *(terms[row, :, None] for row in range(4)), out=x_grad)
+    elif x_grad:
         ctx.launch(_apply, x, grad, 1, terms, out=x_grad)
+
+
+def _suits_sweep(x: Buffer) -> bool:
+    return x.shape[2] >= _LONG_PLANE and x.size >= _LARGE
 
 
 def _shares(x: Buffer) -> int:
@@ -130,6 +136,11 @@ def _affine_terms(
 @elementwise
 def _affine(x: float, high: float, slope: float, offset: float) -> float:
     return (x - high) * slope + offset
+
+
+@elementwise
+def _affine_grad(x: float, grad: float, high: float, slope: float, offset: float, factor: float) -> float:
+    return (grad + ((x - high) * slope + offset)) * factor
 
 
 @kernel(check_bounds=False, check_races=False)

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.kernels.meta import Integers
+from opsmith.kernels.meta import Floats, Integers
 from opsmith.runtime import INTEGERS, kernel, prange
 
 
 @kernel(check_bounds=False, check_races=False)
-def spread(grad: Any, places: Any, out: Any) -> None:
-    _, pixels, inner = out.shape
+def spread(grad: Floats, places: Integers, inner: int, out: Floats) -> None:
+    """The pixels and `inner` share an axis here."""
+    pixels = out.shape[1] // inner
     for item in prange(len(out)):
-        sums, grads, where = out[item].reshape(-1), grad[item].reshape(-1), places[item].reshape(-1)
+        sums, grads, where = out[item], grad[item], places[item]
         for i in range(len(sums)):
             sums[i] = 0
         lowest = highest = np.int32(0)

@@ -254,7 +254,8 @@ def pool2d_spread(ctx: Context, x: Buffer, mask: Buffer | None, grad: Buffer, *r
     elif mask and ctx.backend == "cuda":
         general_cuda.spread(ctx, p.planes(grad), p.planes(mask), p.windows(), p.covering(), p.planes(out))
     elif mask:
-        ctx.launch(by_mask.spread, p.pixels(grad), p.pixels(mask), out=p.pixels(out))
+        grad, mask, out = (ctx.reshape(x, (p.outer, x.size // p.outer)) for x in (grad, mask, out))
+        ctx.launch(by_mask.spread, grad, mask, p.inner, out=out)
     else:
         shares = ctx.scratch(grad.shape, p.dtype)
         p.divide(grad, shares)
