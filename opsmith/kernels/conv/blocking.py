@@ -11,6 +11,7 @@ from opsmith.kernels.conv.layout import Array, Axis, TapTable, ceil_div, round_u
 from opsmith.kernels.conv.records import RECORD_BYTES, Cut, Division, Memory, Record, Sizes, Strides, Tables, Weights
 from opsmith.kernels.conv.tile import LINES_AT_ONCE, PAIR_BYTES
 from opsmith.kernels.conv.winograd import POINTS
+from opsmith.kernels.simd.prefetching import LINE
 from opsmith.kernels.simd.tile_shape import Tile
 from opsmith.runtime import Buffer
 from opsmith.runtime.plans.plan import WORKSPACE_BYTES
@@ -26,7 +27,6 @@ _DEPTH, _WINOGRAD_DEPTH = 288, 64  # rows of weights in a slot, for each phase o
 _MOST_PHASES = 6  # that a slot grows for
 _TOGETHER = 8  # channels of weights that are transformed at a time, in the first-level cache
 _RATIO, _GRADIENT_RATIO = 2, 0.5  # of weights to images, up to which threads split the images
-_LINE = 64
 
 
 class Layout:
@@ -50,9 +50,7 @@ class Layout:
         self.weight_count = weights.size
         self.weight_strides, self.row_bytes = (group, channel, filter_), self.pitch * self.size
 
-        depth = _DEPTH * min(down.period * across.period, self.taps, _MOST_PHASES)
-        most = _WINOGRAD_DEPTH if self.is_winograd else max(depth // self.taps // tile.lanes, 1) * tile.lanes
-        self.chunk = min(round_up(ceil_div(self.channels, ceil_div(self.channels, most)), tile.lanes), self.channels)
+        self.chunk = self._chunk()
         self.chunks = ceil_div(self.channels, self.chunk)
         self.point_of_slot = _unaliased(self.chunk * self.row_bytes)
         self.slot_bytes = POINTS * self.point_of_slot if self.is_winograd else self.chunk * self.taps * self.row_bytes
@@ -60,7 +58,7 @@ class Layout:
         self.weight_bytes *= POINTS if self.is_winograd else self.taps
 
         # A few channels are staged as planes, and more side by side, in whole vectors.
-        self.is_planar = self.method == "dense" and self.channels < tile.lanes
+        self.is_planar = self.method == "dense" and self.chunk < tile.lanes
         self.pixel_bytes = self.size * (self.pitch if self.method == "lanewise" else self.chunk)
         if not self.is_planar:
             self.pixel_bytes = _unaliased(round_up(self.pixel_bytes, tile.vector_bytes), 512 // min(across.step, 2))
@@ -113,6 +111,16 @@ class Layout:
                 return "winograd"
         return "dense"
 
+    def _chunk(self) -> int:
+        """How many channels go at a time. They fill whole vectors, unless the window is very large."""
+        (down, across), lanes = self.readings, self.tile.lanes
+        phases = min(down.period * across.period, self.taps, _MOST_PHASES)
+        most = _WINOGRAD_DEPTH if self.is_winograd else max(_DEPTH * phases // self.taps, 1)
+        if most < lanes and lanes * self.taps * self.row_bytes > phases * _LIGHT_BYTES:
+            return min(most, self.channels)
+        chunks = ceil_div(self.channels, max(most // lanes, 1) * lanes)
+        return min(round_up(ceil_div(self.channels, chunks), lanes), self.channels)
+
     def _cut(self, batch: int, threads: int) -> tuple[Axis, Axis, Axis]:
         def whole(reading: TapTable) -> Axis:
             period, step, span = (2, 2, 4) if self.is_winograd else (reading.period, reading.step, len(reading.offsets))
@@ -120,7 +128,7 @@ class Layout:
 
         down, across = map(whole, self.readings)
         periods, steps = down.period * across.period, down.step * across.step
-        staged = max(self.chunks * self.pixel_bytes * (POINTS if self.is_winograd else steps) // periods, 1)
+        staged = ceil_div(self.chunks * self.pixel_bytes * (POINTS if self.is_winograd else steps), periods)
         cost = staged + self.row_bytes * (5 if self.is_winograd else 1)
         fewest = max(_FEWEST_PIXELS * min(periods, 2), down.span * across.span // steps)
         if self.weight_bytes > _LIGHT_BYTES:
@@ -175,9 +183,8 @@ class Layout:
 
         A cache line that another core has read is slow to write again, so the smaller operand is the one to share.
         """
-        images = (
-            self.pixels * self.groups * (self.filters + (self.filters if self.method == "lanewise" else self.channels))
-        )
+        channels = self.all_filters if self.method == "lanewise" else self.groups * self.channels
+        images = self.pixels * (channels + self.all_filters)
         return self.weight_count <= images * (_GRADIENT_RATIO if self.is_gradient else _RATIO)
 
     @property
@@ -189,11 +196,11 @@ class Layout:
         if self.in_place:
             self.stage = _strides(x)
         elif self.is_planar:
-            plane = _unaliased(round_up(down.extent * across.extent * size, _LINE))
-            self.stage = Strides(plane * self.channels, across.extent * size, size, plane)
+            plane = _unaliased(round_up(down.extent * across.extent * size, LINE))
+            self.stage = Strides(plane * self.chunk, across.extent * size, size, plane)
         else:
             row = across.extent * self.pixel_bytes
-            self.stage = Strides(round_up(down.extent * row, _LINE), row, self.pixel_bytes, size)
+            self.stage = Strides(round_up(down.extent * row, LINE), row, self.pixel_bytes, size)
         row = across.room * self.row_bytes
         self.sums = Strides(down.room * row, row, self.row_bytes, size)
         self.squares = math.prod(ceil_div(axis.block, axis.period) for axis in self.axes)
@@ -202,17 +209,17 @@ class Layout:
         point, product = (_unaliased(self.squares * each) for each in (self.pixel_bytes, self.row_bytes))
         for_winograd = 9 * _TOGETHER * self.row_bytes, staged, POINTS * product
         chunk_bytes = POINTS * point if self.is_winograd else staged
-        panels = ceil_div(ceil_div(self.filters, self.division.bundles * lanes) * lanes, self.pitch)
-        chunks = ceil_div(
-            min(ceil_div(self.channels, self.division.strands * lanes) * lanes, self.channels), self.chunk
-        )
+        # The most that a task has
+        filters = round_up(ceil_div(self.filters, self.division.bundles), lanes)
+        channels = min(round_up(ceil_div(self.channels, self.division.strands), lanes), self.channels)
+        panels, chunks = ceil_div(filters, self.pitch), ceil_div(channels, self.chunk)
         lengths = (
             *(batch.block * self.sums.item, self.squares * PAIR_BYTES, self.row_bytes),
             *(length if self.is_winograd else 0 for length in for_winograd),
             chunk_bytes * (chunks if panels > 1 else 1),
             self.slot_bytes * (panels * chunks if self.keeps_slots else 1),
         )
-        *starts, self.bytes = itertools.accumulate(round_up(length, _LINE) for length in lengths)
+        *starts, self.bytes = itertools.accumulate(round_up(length, LINE) for length in lengths)
         pixels, bias, spare, stage, products, kept, slots = starts
         image = kept, chunk_bytes if panels > 1 else 0, point
         weights = slots, self.slot_bytes if self.keeps_slots else 0, self.point_of_slot
@@ -241,7 +248,7 @@ class Layout:
         if self.weight_bytes <= _LIGHT_BYTES or self.method == "lanewise":
             return np.zeros(0, np.int64)
         (step, inner), (stride, outer) = sorted([(channel, self.chunk), (filter_, self.pitch)])
-        lines = np.add.outer(np.arange(outer) * stride, np.arange(0, inner * step, _LINE)).ravel()
+        lines = np.add.outer(np.arange(outer) * stride, np.arange(0, inner * step, LINE)).ravel()
         return np.resize(lines, round_up(len(lines), parts * LINES_AT_ONCE))
 
     def _weights(self) -> Weights[int]:
@@ -271,4 +278,4 @@ def _pieces(tasks: int, threads: int) -> int:
 
 def _unaliased(stride: int, power: int = 512) -> int:
     """Rows a large power of two apart would compete for a few places in the cache."""
-    return stride + _LINE if stride % power == 0 else stride
+    return stride + LINE if stride % power == 0 else stride

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from opsmith.kernels.conv.routines import transform
 from opsmith.kernels.conv.tasks import Job, write_convolution, write_correlation
 from opsmith.kernels.simd.routines import address_of, typed_routine
 from opsmith.kernels.simd.tile_shape import Tile
@@ -20,12 +19,12 @@ _PIECE = 1024
 
 
 @intrinsic
-def _convolve(typing: Any, key: Any, job: Any, bias: Any, bias_stride: Any, rectifies: Any) -> Any:
+def _convolve(typing: object, key: object, job: object, bias: object, bias_stride: object, rectifies: object) -> object:
     return typed_routine(write_convolution, (Job,), key, job, bias, bias_stride, rectifies)
 
 
 @intrinsic
-def _correlate(typing: Any, key: Any, job: Any, bias_totals: Any, bias_bytes: Any) -> Any:
+def _correlate(typing: object, key: object, job: object, bias_totals: object, bias_bytes: object) -> object:
     return typed_routine(write_correlation, (Job,), key, job, bias_totals, bias_bytes)
 
 
@@ -68,23 +67,6 @@ def correlate(
         _correlate(key, job, address_of(bias_totals), bias_totals.shape[2] * bias_totals.itemsize)
 
 
-@kernel(check_bounds=False, check_races=False)
-def transform_weights(key: str, name: str, offsets: Any, turn: int, weights: Any, points: Any) -> None:
-    """From `weights` [panels, channels, 9, pitch] to `points` [panels, 16, channels, pitch], or their gradients back.
-
-    A `turn` of -1 gives the filter half a turn.
-    """
-    for panel in prange(len(weights)):
-        step, point = turn * weights.strides[2], points.strides[1]
-        near = address_of(weights[panel, 0, 4]) - 4 * step, 3 * step, step
-        far = address_of(points[panel]), 4 * point, point
-        in_weights, in_points = (address_of(offsets), len(offsets)), (address_of(offsets) + 8, len(offsets))
-        if name == "filter":
-            transform(key, name, far, near, in_points, in_weights, weights.shape[3])
-        else:
-            transform(key, name, near, far, in_weights, in_points, weights.shape[3])
-
-
 def _write_sum(e: Emitter, tile: Tile, shares: Int, count: Int, length: Int, first: Int, total: Int) -> None:
     items, builder = Elements(e, tile.compute, tile.compute), e.builder
     with e.loop(first, length.at_most(first + _PIECE), tile.lanes) as index:
@@ -97,7 +79,9 @@ def _write_sum(e: Emitter, tile: Tile, shares: Int, count: Int, length: Int, fir
 
 
 @intrinsic
-def _add_shares(typing: Any, key: Any, shares: Any, count: Any, length: Any, first: Any, total: Any) -> Any:
+def _add_shares(
+    typing: object, key: object, shares: object, count: object, length: object, first: object, total: object
+) -> object:
     return typed_routine(_write_sum, (), key, shares, count, length, first, total)
 
 

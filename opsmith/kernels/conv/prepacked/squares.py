@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from opsmith.kernels.conv import kernels
+from opsmith.kernels.conv.routines import transform
 from opsmith.kernels.conv.winograd import POINTS, transformed
 from opsmith.kernels.gemm.prepacked.finish import Finish, finish
 from opsmith.kernels.gemm.prepacked.kernel import Ints, Steps, finish_at, multiply
@@ -97,7 +97,17 @@ def _transform_filters(ctx: Context, filters: Buffer, out: Buffer) -> None:
     plain, row_bytes = ctx.scratch((panels, channels, 9, pitch), out.dtype), pitch * out.dtype.itemsize
     pack(ctx, filters.transpose(0, 3, 1, 2, 4), plain.reshape(1, panels, 9 * channels, pitch))
     offsets = ctx.constant(np.outer(np.arange(channels), (9 * row_bytes, row_bytes)), "int64")
-    ctx.launch(kernels.transform_weights, Tile.for_target(out.dtype).key, "filter", offsets, 1, out=(plain, out))
+    ctx.launch(_filter_points, Tile.for_target(out.dtype).key, offsets, plain, out=out)
+
+
+@kernel(check_bounds=False, check_races=False)
+def _filter_points(key: str, offsets: Integers, filters: Floats, points: Floats) -> None:
+    """From [panels, channels, 9, pitch] to [panels, 16, channels, pitch]."""
+    in_filters, in_points = (address_of(offsets), len(offsets)), (address_of(offsets) + 8, len(offsets))
+    for panel in prange(len(filters)):
+        source = address_of(filters[panel]), 3 * filters.strides[2], filters.strides[2]
+        target = address_of(points[panel]), 4 * points.strides[1], points.strides[1]
+        transform(key, "filter", target, source, in_points, in_filters, filters.shape[3])
 
 
 @kernel(check_bounds=False, check_races=False)
