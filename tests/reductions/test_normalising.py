@@ -103,6 +103,17 @@ def test_batch_norm_of_large_planes_joins_its_activation():
     assert "batch_norm+relu" in [row.name for row in profile.op_times()]
 
 
+def test_a_program_that_overwrites_a_large_batch_norm_gradient_has_the_eager_result():
+    layer, values = nn.BatchNorm2D(4), normal(5, 4, 120, 121)
+
+    def gradient(x):
+        hidden = x * 3
+        return opsmith.grad((F.relu(layer(hidden)) * x.detach()).sum(), hidden)[0] * 2
+
+    eager, traced = (run(to_tensor(values, stop_gradient=False)) for run in (gradient, opsmith.jit.to_static(gradient)))
+    assert_allclose(traced.numpy(), eager.numpy(), atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [[10**6, 2], [1000, 2, 1000]])
 def test_batch_statistics_of_a_million_equal_values(shape):
     layer = nn.BatchNorm1D(2, momentum=0)

@@ -154,7 +154,7 @@ class Layout:
         tasks = self.blocks * self.groups * bundles
         if not (tasks == self.blocks > threads and self.weight_bytes <= _KEPT_BYTES):
             return Division(tasks, tasks, 1, bundles, 1), False
-        each = self.pixels // (threads * _HEAVY_PIXELS * (8 if self.is_winograd else 4))
+        each = self.pixels // (threads * _HEAVY_PIXELS * (4 if self.is_winograd else 2))
         return Division(min(tasks, threads * min(max(each, 1), 8)), tasks, 1, 1, 1), True
 
     def _share_gradient(self, threads: int) -> tuple[Division[int], bool]:
