@@ -54,9 +54,13 @@ def accumulate(ufunc: np.ufunc, array: object, axis: int = 0, dtype: object = No
     # Neither scan divides, so a running product has gradients at zeros too.
     # Along a later axis the fuser keeps a block of rows in the cache, and doubling is then the faster.
     if axis == 0 and is_known(length) and length >= _LONG_SCAN:
-        dense = concatenate([x[:1], x[1:]])  # x may be transposed, and no pass drops this copy
-        return _scan_by_pairs(ufunc, dense)
+        return _dense(_scan_by_pairs(ufunc, _dense(x)))  # x may be transposed, and so may the result's gradient
     return _scan_by_doubling(ufunc, x, axis)
+
+
+def _dense(x: Array) -> Array:
+    """A copy that no pass drops, and whose gradient is one too."""
+    return apply(_C_ops.roll, x, [0], [0]) if x.ndim > 1 else x
 
 
 def _scan_by_doubling(ufunc: np.ufunc, x: Array, axis: int) -> Array:
