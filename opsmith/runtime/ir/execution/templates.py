@@ -22,6 +22,7 @@ from opsmith.runtime.ir.execution.lower import Lowered, Lowering, backend_of
 from opsmith.runtime.ir.execution.runner import has_unknown_size
 from opsmith.runtime.ir.spec_op import SpecOp
 from opsmith.runtime.ops.definition import OpDefinition
+from opsmith.runtime.ops.library import BUILT_IN
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.plans.buffer import Buffer, Slot
 from opsmith.runtime.plans.plan import Plan
@@ -56,9 +57,9 @@ class Template:
 
 
 def can_trace(ops: Sequence[Operation]) -> bool:
-    """An author's lowering is owed real integers, and may depend on more than its arguments."""
+    """An author's infer_meta and lowering are owed real integers, and may depend on more than their arguments."""
     calls = (inner for op in ops for inner in nested(op) if isinstance(inner, SpecOp))
-    return backend_of(ops[0]) == "cpu" and all(call.definition.implementation("cpu")[0].is_built_in for call in calls)
+    return backend_of(ops[0]) == "cpu" and all(call.definition.library.package == BUILT_IN for call in calls)
 
 
 class Binder:
