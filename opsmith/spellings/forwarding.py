@@ -61,7 +61,7 @@ def _specialize(wrapper: FunctionType, function: FunctionType) -> None:
     positional, keyword_only = names[: code.co_argcount], names[code.co_argcount :]
     defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
     defaults |= function.__kwdefaults__ or {}
-    filled = {name: x for name, x in defaults.items() if name in vars(wrapper)["_watched"] and type(x) in _LITERALS}
+    filled = {name: x for name, x in defaults.items() if name in vars(wrapper)["_watched"]}
     own_defaults = {name: _ABSENT if name in filled else defaults.get(name, _ABSENT) for name in names}
 
     def is_absent(name: str) -> ast.expr:
@@ -70,7 +70,10 @@ def _specialize(wrapper: FunctionType, function: FunctionType) -> None:
     def value(name: str) -> ast.expr:
         if name not in filled:
             return variable(name)
-        return ast.IfExp(is_absent(name), ast.Constant(filled[name]), variable(name))
+        table = ast.Attribute(variable("_wrapper"), "_filled", ast.Load())
+        stored = ast.Subscript(table, ast.Constant(name), ast.Load())
+        default = ast.Constant(filled[name]) if type(filled[name]) in _LITERALS else stored
+        return ast.IfExp(is_absent(name), default, variable(name))
 
     tests = [variable("_others"), *(is_absent(name) for name in names if name not in defaults)]
     own = ast.Dict([ast.Constant(name) for name in names], [variable(name) for name in names])
@@ -80,6 +83,7 @@ def _specialize(wrapper: FunctionType, function: FunctionType) -> None:
     is_unusual = ast.BoolOp(ast.Or(), tests) if len(tests) > 1 else tests[0]
     compiled = _compile(positional, keyword_only, [ast.If(is_unusual, [ast.Return(unusual)], []), ast.Return(usual)])
     # The code comes last, so that another thread never finds it without its defaults.
+    vars(wrapper)["_filled"] = filled
     wrapper.__defaults__ = tuple(own_defaults[name] for name in positional)
     wrapper.__kwdefaults__ = {name: own_defaults[name] for name in keyword_only}
     wrapper.__code__ = compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)
