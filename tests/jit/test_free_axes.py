@@ -121,6 +121,11 @@ def test_sizes_that_a_template_has_not_met_are_checked_and_planned():
         traced(normal(30, 4), normal(31, 4))
 
 
+def test_a_squeezed_free_axis_may_stay_or_go():
+    calls = [[(rows, columns)] for columns in range(2, 9) for rows in (1, columns)]
+    agrees_with_eager_mode(lambda x: [x.squeeze(0) * 2], [InputSpec([None, None])], calls)
+
+
 def test_nested_arguments_are_let_go_without_a_collection():
     traced, x = jit.to_static(lambda pair: pair[0] + 1, [ROWS]), normal(3, 4)
     traced([normal(3, 4)])

@@ -81,6 +81,9 @@ class Binder:
 
     def bind(self, tensors: Sequence[Tensor], numbers: Mapping[Value, Tensor]) -> Lowered | None:
         """None if the piece has to be lowered in the usual way."""
+        for declared, tensor in zip(self._declared, tensors, strict=True):
+            if declared is not None and len(declared) != len(tensor._layout.shape):  # as after squeezing a free axis
+                return None
         key, sizes = self._split(tensors, numbers)
         template = self._templates.get(key) or self._templates.setdefault(key, Template())
         try:
