@@ -1,3 +1,4 @@
+import collections
 import itertools
 import sys
 
@@ -166,3 +167,31 @@ def test_recompute_takes_infinities_and_differences_of_rounding():
     factors, x = iter([1, 1 + 2e-7]), leaf(*np.linspace(0, 1, 2050).tolist(), np.inf, np.nan)
     recompute(lambda x: (x * next(factors)).sin(), x).sum().backward()
     np.testing.assert_allclose(x.grad.numpy()[:-2], np.cos(x.numpy()[:-2]), rtol=1e-5)
+
+
+class Rotary(nn.Layer):
+    """A table that grows in a buffer, a ramp that is kept for the last shape, and a pair of states."""
+
+    def __init__(self):
+        super().__init__()
+        self.length, self.key, self.ramp, self.states = 0, ([], opsmith.float32), None, (1.0, 2.0)
+
+    def forward(self, x):
+        if len(x) > self.length:
+            self.length = len(x)
+            self.register_buffer("table", opsmith.linspace(1, len(x), len(x)))
+        if self.key != (x.shape, x.dtype):
+            self.key, self.ramp = (x.shape, x.dtype), opsmith.linspace(1, 2, len(x))
+        y = (x * self.table[: len(x)] * self.ramp * self.states[0]).tanh()
+        self.states = self.states[1], y.sum()
+        self.outputs = collections.defaultdict(list, last=[y])
+        return y
+
+
+def test_recompute_keeps_a_layers_caches_and_their_keys_together():
+    seen = []
+    for run in (Rotary.__call__, recompute):
+        layer, xs = Rotary(), [leaf(0.1), leaf(0.1, 0.2, 0.3), leaf(0.3, 0.2)]
+        sum(run(layer, x).sum() for x in xs).backward()
+        seen.append([layer.length, layer.key, *(x.tolist() for x in (layer.table, layer.ramp, *(x.grad for x in xs)))])
+    assert seen[0] == seen[1]

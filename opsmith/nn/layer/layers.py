@@ -206,6 +206,8 @@ class Layer:
         is_plain_tensor = isinstance(vars(self).get(name), TensorBase) and name not in self._parameters
         if hasattr(self, name) and not (is_plain_tensor or name in self._buffers):
             raise KeyError(f"register_buffer: {name!r} is an attribute already")
+        for journal in thread_mode.journals:
+            journal.note_assignment(self, name)
         self._buffers[name] = vars(self)[name] = tensor
         if persistable:
             self._transient.discard(name)

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import numbers
+import operator
 import sys
 from collections.abc import Iterator
 
+import numpy as np
+
+from opsmith.runtime.backend import Place
 from opsmith.runtime.core.meta import Layout
 from opsmith.runtime.core.mode import mode
+from opsmith.runtime.core.nesting import flatten_nest, rebuild_nest
 from opsmith.runtime.core.storage import Storage
+from opsmith.runtime.dtypes import DType
 from opsmith.runtime.planning.copying import copy_into, copy_of
 from opsmith.runtime.tensor import Tensor, new_tensor
 
 _UNKNOWN = object()
+_KEPT = (Tensor, numbers.Number, str, bytes, type(None), enum.Enum, DType, Place, np.ndarray, np.generic)
 
 
 class Journal:
@@ -76,7 +84,18 @@ class Journal:
 
 def _earlier(value: object) -> object:
     """What to keep of an attribute's old value. Anything with a history would keep every earlier step alive."""
+    leaves, nesting = flatten_nest(value)
+    if not all(isinstance(leaf, _KEPT) for leaf in leaves):
+        return _UNKNOWN
+    kept = [_without_history(leaf) for leaf in leaves]
+    try:
+        return value if all(map(operator.is_, kept, leaves)) else rebuild_nest(nesting, kept)
+    except TypeError:  # a container with a constructor of its own, as defaultdict has
+        return _UNKNOWN
+
+
+def _without_history(value: object) -> object:
     if isinstance(value, Tensor) and not value.is_leaf:
         value = value.detach()
         value._tracked = True
-    return value if value is None or isinstance(value, (Tensor, numbers.Number, str)) else _UNKNOWN
+    return value
