@@ -13,20 +13,25 @@ _SUFFIX = re.compile(r"(?:fp32_master_\d+_)?_?(.+)_\d+")  # of a key, after its 
 _SPARE = ("mean_grad", "momentum")  # Paddle's RMSProp keeps these even if its options leave them unused
 
 
+def comparable(name: object) -> str:
+    """Paddle splits a layer's class name at more places, as in `lstm_cell_0.w_0` for our `lstmcell_0.w_0`."""
+    return re.sub(r"_(?=[a-z][^.]*\.[wb]_\d)", "", str(name))
+
+
 def by_position(
     state: Mapping[str, object], names: Sequence[str], optimizer_name: str
 ) -> dict[tuple[int, str], object]:
     """Each value by its parameter's position and its accumulator's name. A key of no parameter raises KeyError."""
-    positions = {name: at for at, name in enumerate(names)}
+    positions = {comparable(name): at for at, name in enumerate(names)}
     masters = state.get("master_weights", {})
     if not isinstance(masters, Mapping):
         raise KeyError("master_weights")
-    found: dict[tuple[int, str], object] = {(positions[name], "master"): value for name, value in masters.items()}
+    found = {(positions[comparable(name)], "master"): value for name, value in masters.items()}
     for key in (key for key in state if key != "master_weights"):
-        name, rest = str(key), ""
+        name, rest = comparable(key), ""
         while name and name not in positions:  # the longest name that the key starts with
             name = name.rpartition("_")[0]
-            rest = str(key)[len(name) + 1 :]
+            rest = comparable(key)[len(name) + 1 :]
         if not name or not (match := _SUFFIX.fullmatch(rest)):
             raise KeyError(key)
         found[positions[name], match[1].removeprefix(f"{optimizer_name}_")] = state[key]

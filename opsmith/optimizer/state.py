@@ -86,7 +86,7 @@ def _from_paddle(
 ) -> tuple[dict[str, object], dict[tuple[int, str], object]]:
     """The header and the scheduler of a state that Paddle has saved, and its tensors."""
     names = [param.name for param in parameters]
-    if len(set(names)) < len(names):
+    if len(set(map(paddle_state.comparable, names))) < len(names):
         raise _misfit("it is keyed by names, as in Paddle, and two parameters have the same one")
     tensors = {key: value for key, value in state.items() if key != _SCHEDULER}
     try:

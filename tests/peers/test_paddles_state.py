@@ -47,6 +47,23 @@ def test_training_resumes_from_a_pdopt_file(name, options, tmp_path):
     assert_allclose([x.numpy() for x in ours], [x.numpy() for x in theirs], atol=2e-4)
 
 
+def test_layers_whose_names_paddle_splits_otherwise_find_their_state(tmp_path):
+    def optimizer_in(library):
+        with library.utils.unique_name.guard():
+            nn = library.nn
+            layers = nn.LayerList([nn.LSTM(2, 2, 2), nn.GRUCell(2, 2), nn.SimpleRNN(2, 2), nn.PReLU()])
+            return layers.parameters(), library.optimizer.Momentum(parameters=layers.parameters())
+
+    theirs, their_optimizer = optimizer_in(paddle)
+    sum(p.sum() * at for at, p in enumerate(theirs)).backward()
+    their_optimizer.step()
+    paddle.save(their_optimizer.state_dict(), path := str(tmp_path / "run.pdopt"))
+    _, optimizer = optimizer_in(opsmith)
+    optimizer.set_state_dict(opsmith.load(path))
+    state = optimizer.state_dict()
+    assert [state[f"param_{at}.velocity"].numpy().mean() for at in range(len(theirs))] == list(range(len(theirs)))
+
+
 def test_master_weights_load_with_their_moments(tmp_path):
     theirs, their_optimizer = build(paddle, "AdamW", "float16", multi_precision=True)
     their_optimizer.helper = paddle.base.layer_helper.LayerHelper("AdamW")  # its CPU cannot take the step itself
