@@ -30,7 +30,9 @@ def respell_module(namespace: dict[str, object], names: list[str], second_names:
     """Replace a package's functions, and give it the second names. `names` is its `__all__`, which gains them."""
     for name in set(names) - UNTOUCHED:
         if isinstance(function := namespace[name], FunctionType):
-            namespace[name] = respelled(function)
+            namespace[name] = wrapper = respelled(function)
+            if wrapper is not function and wrapper.__qualname__ == name:  # pickle looks for it there
+                wrapper.__module__ = str(namespace["__name__"])
     namespace.update({name: namespace[meant] for name, meant in second_names.items()})
     names += [name for name in second_names if name not in names]
 

@@ -57,7 +57,7 @@ def _definitions(name: str, member: Callable[..., object] | property) -> Iterato
         yield f"def {name}(self, other: object) -> Tensor"
     elif name.startswith("__") and hasattr(member, "__wrapped__"):  # an operator, which makes numbers into tensors
         yield f"def {name}(self, other: Operand) -> Tensor"
-    elif overloads := typing.get_overloads(member):
+    elif overloads := typing.get_overloads(inspect.unwrap(member)):
         for overload in overloads:
             yield f"@overload\n    def {name}{_signature(overload)}"
     else:

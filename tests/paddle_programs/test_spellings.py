@@ -1,5 +1,8 @@
 """Second spellings give what the first ones give, and what NumPy does."""
 
+import inspect
+import pickle
+
 import numpy as np
 import pytest
 
@@ -127,3 +130,10 @@ def test_a_forwarder_passes_on_what_was_given_and_the_defaults():
         assert wrapper(axis=-1) == {"axis": -1, "sizes": (1,)}
     with pytest.raises(TypeError, match=r"exp\(\) missing 1 required positional argument: 'x'"):
         opsmith.exp()
+
+
+@pytest.mark.parametrize("module", [opsmith, F, opsmith.linalg, opsmith.fft])
+def test_every_function_can_be_pickled(module):
+    """A layer or a data set that holds one is sent to other processes that way."""
+    functions = [x for name in module.__all__ if inspect.isfunction(x := getattr(module, name))]
+    assert functions and pickle.loads(pickle.dumps(functions)) == functions
