@@ -117,6 +117,10 @@ class OpDefinition:
         return tuple(position for position in self.targets if position is not None)
 
     @functools.cached_property
+    def written_names(self) -> frozenset[str]:
+        return frozenset(output.inplace for output in self.outputs if output.inplace)
+
+    @functools.cached_property
     def pick_targets(self) -> Callable[[Sequence[Any]], Any] | None:
         """From an in-place call's arguments to its result, if every output is written in place and returned."""
         if None in self.targets or any(output.intermediate for output in self.outputs):
@@ -144,6 +148,12 @@ class OpDefinition:
         raise NotImplementedError(
             f"{self.name}: there is no kernel for dense tensors on {backend or 'any device'}{hint}"
         )
+
+    @functools.cached_property
+    def infer_function(self) -> Callable[..., object]:
+        assert self.infer_meta is not None
+        function: Callable[..., object] = self.library.load(self.infer_meta, self.name, "infer_meta function")
+        return function
 
     @functools.cached_property
     def rule(self) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ from opsmith.runtime.ops.definition import Input, OpDefinition, Output
 from opsmith.runtime.ops.library import Function
 from opsmith.runtime.planning.bodies import tracer
 from opsmith.runtime.plans.marks import Arraywise, Elementwise, Marked
+
+_Tensors = list[tuple[Input, Meta]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +32,12 @@ def infer(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool, backend:
     op.check_requirements(arguments)
     kernel, function = op.implementation(backend)
     values = dict(zip(op.argument_names, arguments, strict=True))
+    tensors = _tensors(op, values)
     try:
-        dtype = _kernel_dtype(op, kernel, function, values)
+        dtype = _kernel_dtype(op, kernel, function, values, tensors)
         if isinstance(kernel, Elementwise):
-            _check_operand_dtypes(op, kernel, function, values, dtype)
-        _check_scalars(op, values)
+            _check_operand_dtypes(op, kernel, function, tensors, dtype)
+        _check_scalars(op, tensors)
         outputs = _outputs(op, kernel, function, values, dtype, inplace)
         if inplace:
             _check_targets(op, values, outputs)
@@ -44,7 +47,8 @@ def infer(op: OpDefinition, arguments: Sequence[Any], *, inplace: bool, backend:
 
 
 def kernel_dtype(op: OpDefinition, arguments: Sequence[Any]) -> DType:
-    return _kernel_dtype(op, *op.implementation(), dict(zip(op.argument_names, arguments, strict=True)))
+    values = dict(zip(op.argument_names, arguments, strict=True))
+    return _kernel_dtype(op, *op.implementation(), values, _tensors(op, values))
 
 
 def in_context(error: Exception, op: OpDefinition, arguments: Sequence[Any]) -> Exception:
@@ -61,46 +65,48 @@ def in_context(error: Exception, op: OpDefinition, arguments: Sequence[Any]) -> 
     return error
 
 
-def _tensors(op: OpDefinition, values: Mapping[str, Any]) -> Iterator[tuple[Input, Meta]]:
-    for spec in op.inputs:
-        value = values[spec.name]
-        yield from ((spec, meta) for meta in ((value or ()) if spec.is_list else (value,)) if meta is not None)
+def _tensors(op: OpDefinition, values: Mapping[str, Any]) -> _Tensors:
+    return [
+        (spec, meta)
+        for spec in op.inputs
+        for meta in ((values[spec.name] or ()) if spec.is_list else (values[spec.name],))
+        if meta is not None
+    ]
 
 
 def _fixed(kernel: Marked, function: Function) -> dict[Any, DType]:
     """`fixed` by the spec's names, which need not be the function's."""
+    if not (isinstance(kernel, Elementwise) and kernel.fixed):
+        return {}
     pairs = zip(function.parameters, kernel.parameters, strict=False)
-    return (
-        {name: kernel.fixed[own] for name, own in pairs if own in kernel.fixed}
-        if isinstance(kernel, Elementwise)
-        else {}
-    )
+    return {name: kernel.fixed[own] for name, own in pairs if own in kernel.fixed}
 
 
-def _kernel_dtype(op: OpDefinition, kernel: Marked, function: Function, values: dict[str, Any]) -> DType:
+def _kernel_dtype(
+    op: OpDefinition, kernel: Marked, function: Function, values: dict[str, Any], tensors: _Tensors
+) -> DType:
     if isinstance(kernel, Arraywise):
         candidates = _body_dtypes(op, values)
     else:
-        tensors, fixed = list(_tensors(op, values)), _fixed(kernel, function)
+        fixed = _fixed(kernel, function)
         candidates = _declared_dtypes(op, tensors, values)
         candidates += [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar and spec.name not in fixed]
     name, dtype = candidates[0] if candidates else ("dtype", dtypes.float32)
     takes_any = isinstance(kernel, Arraywise) and kernel.takes_any_dtype
     if not dtype.is_complex:
-        name, dtype = _with_complex(op, kernel, values, name, dtype)
+        name, dtype = _with_complex(op, kernel, values, tensors, name, dtype)
     if candidates and dtype not in kernel.dtypes and not takes_any:
         raise UnsupportedDTypeError(f"there is no kernel for {name!r} of {dtype}; it takes {', '.join(kernel.dtypes)}")
     return dtype
 
 
 def _with_complex(
-    op: OpDefinition, kernel: Marked, values: Mapping[str, object], name: str, dtype: DType
+    op: OpDefinition, kernel: Marked, values: Mapping[str, object], tensors: _Tensors, name: str, dtype: DType
 ) -> tuple[str, DType]:
     """Where the op's dtype is real, no other argument may lose its imaginary part."""
-    takes_complex = any(own.is_complex for own in kernel.dtypes) or getattr(kernel, "takes_any_dtype", False)
-    for spec, meta in _tensors(op, values):
+    for spec, meta in tensors:
         if meta.dtype.is_complex and not spec.shape_only:
-            if not takes_complex:
+            if not _takes_complex(kernel):
                 return spec.name, meta.dtype
             if spec.castable and isinstance(kernel, Elementwise):  # as in the gradient of `abs`
                 name, dtype = spec.name, dtypes.wider(dtype, meta.dtype)
@@ -108,9 +114,13 @@ def _with_complex(
         value = values[attribute.name]
         if isinstance(value, complex) and not dtype.is_complex:
             raise ArgumentTypeError(f"argument {attribute.name!r} is complex, but {name!r} is {dtype}")
-        if isinstance(value, DType) and value.is_complex and not takes_complex:
+        if isinstance(value, DType) and value.is_complex and not _takes_complex(kernel):
             return attribute.name, value
     return name, dtype
+
+
+def _takes_complex(kernel: Marked) -> bool:
+    return any(own.is_complex for own in kernel.dtypes) or getattr(kernel, "takes_any_dtype", False)
 
 
 def body_dtype(op: OpDefinition, values: Mapping[str, object]) -> DType:
@@ -120,7 +130,7 @@ def body_dtype(op: OpDefinition, values: Mapping[str, object]) -> DType:
 
 def _body_dtypes(op: OpDefinition, values: Mapping[str, object]) -> list[tuple[str, DType]]:
     """Unless the spec says otherwise, complex inputs come first, then float64, and then the other floats in order."""
-    tensors = list(_tensors(op, values))
+    tensors = _tensors(op, values)
     inputs = [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar]
     inputs.sort(key=lambda item: (item[1] is not dtypes.float64, item[1].kind != "float"))
     if first := next((name for name, dtype in inputs if dtype.is_complex), None):
@@ -128,9 +138,7 @@ def _body_dtypes(op: OpDefinition, values: Mapping[str, object]) -> list[tuple[s
     return _declared_dtypes(op, tensors, values) + inputs
 
 
-def _declared_dtypes(
-    op: OpDefinition, tensors: Sequence[tuple[Input, Meta]], values: Mapping[str, Any]
-) -> list[tuple[str, DType]]:
+def _declared_dtypes(op: OpDefinition, tensors: _Tensors, values: Mapping[str, Any]) -> list[tuple[str, DType]]:
     """What `data_type` and `promote` give, each with the name of its argument."""
     promoted = [(spec.name, meta) for spec, meta in tensors if spec.promote]
     candidates: list[tuple[str, DType]] = []
@@ -156,10 +164,10 @@ def _promote(operands: list[tuple[str, Meta]]) -> DType:
 
 
 def _check_operand_dtypes(
-    op: OpDefinition, kernel: Elementwise, function: Function, values: dict[str, Any], key: DType
+    op: OpDefinition, kernel: Elementwise, function: Function, tensors: _Tensors, key: DType
 ) -> None:
-    fixed, written = _fixed(kernel, function), {output.inplace for output in op.outputs}
-    for spec, meta in _tensors(op, values):
+    fixed, written = _fixed(kernel, function), op.written_names
+    for spec, meta in tensors:
         dtype = meta.dtype
         if spec.name in fixed:
             fits = dtype is fixed[spec.name]
@@ -174,12 +182,11 @@ def _check_operand_dtypes(
             raise ArgumentTypeError(f"argument {spec.name!r} must be {fixed.get(spec.name, key)}, not {dtype}")
 
 
-def _check_scalars(op: OpDefinition, values: dict[str, Any]) -> None:
-    written = {output.inplace for output in op.outputs}
-    for spec, meta in _tensors(op, values):
+def _check_scalars(op: OpDefinition, tensors: _Tensors) -> None:
+    for spec, meta in tensors:
         if spec.name == op.skip_if and (meta.size not in (1, -1) or meta.dtype is not dtypes.bool_):
             raise ValueError(f"argument {spec.name!r} must be one bool")
-        if spec.scalar and meta.size not in (1, -1) and spec.name not in written:
+        if spec.scalar and meta.size not in (1, -1) and spec.name not in op.written_names:
             raise ValueError(f"argument {spec.name!r} must have one element")
 
 
@@ -197,7 +204,7 @@ def _outputs(
         for spec in (spec for spec in op.inputs if spec.promote and values[spec.name] is not None):
             value = values[spec.name]
             seen[spec.name] = [Meta(m.shape, dtype) for m in value] if spec.is_list else Meta(value.shape, dtype)
-        outputs = op.library.load(op.infer_meta, op.name, "infer_meta function")(*op.infer_meta.select(seen))
+        outputs = op.infer_function(*op.infer_meta.select(seen))
     if outputs is not None:
         outputs = [outputs] if len(op.outputs) == 1 else outputs
     elif isinstance(kernel, Elementwise):
@@ -227,7 +234,7 @@ def members(op: OpDefinition, values: dict[str, Any]) -> list[dict[str, Any]]:
     count = max((len(value or ()) for value in lists.values()), default=0)
     if not lists:
         return [values]
-    shareable = {spec.name for spec in op.inputs if spec.scalar} - {output.inplace for output in op.outputs}
+    shareable = {spec.name for spec in op.inputs if spec.scalar} - op.written_names
     for attribute in op.attributes[: -1 if op.selective else None]:
         if isinstance(values[attribute.name], tuple):
             lists[attribute.name] = values[attribute.name]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import collections
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -271,7 +272,7 @@ def pack_scratch(plan: Plan, alignment: int) -> tuple[dict[Slot, int], int]:
         size = -(-loop_bytes.get(slot, slot.nbytes or 0) // alignment) * alignment
         fit = bisect.bisect_left(free, size, key=_size)  # of equal blocks the latest freed, which is still in cache
         spent = ending.get(first, {})
-        donors = [other for other in _overwritable(plan.steps[first], slot) if other in spent]
+        donors = [other for other in _overwritable(plan.steps[first], slot) if other in spent] if spent else []
         if donors:
             donor = max(donors, key=lambda other: spans[other][0])  # the newest, which other cores have not yet read
             size, offsets[slot] = spent.pop(donor)
@@ -288,11 +289,11 @@ def _overwritable(step: tuple[Launch, ...], slot: Slot) -> Iterator[Slot]:
     sweep = step[0]
     if len(step) > 1 or sweep.skips:
         return
-    uses = list(sweep.slots())
+    uses = collections.Counter(sweep.slots())
     out = next((x for x in sweep.outputs if isinstance(x, Buffer) and x.slot is slot), None)
-    if out is None or not sweep.writes_elementwise(out) or uses.count(slot) > 1:
+    if out is None or not sweep.writes_elementwise(out) or uses[slot] > 1:
         return
     for x in sweep.inputs:
         is_alike = isinstance(x, Buffer) and x.dtype is out.dtype and (x.strides, x.offset) == (out.strides, out.offset)
-        if is_alike and x.shape == out.shape and x.slot.nbytes == slot.nbytes and uses.count(x.slot) == 1:
+        if is_alike and x.shape == out.shape and x.slot.nbytes == slot.nbytes and uses[x.slot] == 1:
             yield x.slot
