@@ -30,7 +30,6 @@ tracers: list[Callable[[Layer], Callable[..., Any]]] = []
 P = TypeVar("P", bound=Parameter | None)
 L = TypeVar("L", bound="Layer | None")
 _TABLES = ("_parameters", "_buffers", "_sub_layers")
-_Hook = Hook  # pickled layers name it so
 
 
 def _alias(name: str) -> property:
