@@ -5,11 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from opsmith.runtime.core.tape import Step, Tape, Traced
 
-Values = list[Any]  # the inputs, and then the result of each step
+Values = list[object]  # the inputs, and then the result of each step
 Fill = Callable[[Values], object]
 
 

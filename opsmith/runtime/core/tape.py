@@ -9,14 +9,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NoReturn, TypeGuard, TypeVar, cast
+from typing import NoReturn, TypeGuard, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+_Function = Callable[..., object]
 T = TypeVar("T")
 R = TypeVar("R")
 # `function(values[left], values[right])`, or with the constant if there is no `right`.
-Step = tuple[Callable[[Any, Any], object], int, int | None, Hashable]
+Step = tuple[_Function, int, int | None, Hashable]
 
 
 class Untraceable(BaseException):
@@ -25,33 +27,33 @@ class Untraceable(BaseException):
 
 class Tape:
     def __init__(self, inputs: Sequence[int]) -> None:
-        self.inputs: list[Any] = [Traced(self, at, value) for at, value in enumerate(inputs)]
+        self.inputs = [cast(int, Traced(self, at, value)) for at, value in enumerate(inputs)]
         self.sections: list[tuple[list[Step], Hashable]] = []  # each ends with a guard, and has its answer
         self.steps: list[Step] = []  # after the last guard
         self._count = len(inputs)
         self._done: dict[object, object] = {}
         self._known: dict[int, object] = {}  # the values that a guard has fixed
 
-    def apply(self, function: Callable[[Any, Any], object], left: Traced, right: Any, *, guards: bool = False) -> Any:
+    def apply(self, function: _Function, left: Traced, right: object, *, guards: bool = False) -> object:
         """The result of a step. The function must have no effects, and `right` is traced or else hashable."""
         if type(right) is Traced and right._tape is not self:
             raise Untraceable
         if type(right) is Traced and right._at in self._known:
             right = right._value
-        is_traced = type(right) is Traced
-        if left._at in self._known and not is_traced:
+        traced = right if type(right) is Traced else None
+        if left._at in self._known and traced is None:
             return function(left._value, right)
-        step: Step = (function, left._at, right._at, None) if is_traced else (function, left._at, None, right)
+        step: Step = (function, left._at, None, right) if traced is None else (function, left._at, traced._at, None)
         key = step, repr(right) if type(right) is float else type(right)  # 0, 0.0 and -0.0 give different results
         if key not in self._done:
-            value = function(left._value, right._value if is_traced else right)
+            value = function(left._value, right if traced is None else traced._value)
             self.steps.append(step)
             self._done[key] = value if guards else Traced(self, self._count, value)
             self._count += 1
             if guards:
                 self.sections.append((self.steps, value))
                 self.steps = []
-                if function is _itself or (function is operator.eq and value and not is_traced):
+                if function is _itself or (function is operator.eq and value and traced is None):
                     self._known[left._at] = left._value
         return self._done[key]
 
@@ -68,7 +70,7 @@ def _is_number(value: object) -> bool:
 
 
 def _arithmetic(
-    function: Callable[[Any, Any], object], neutral: int | None = None, *, commutes: bool = False
+    function: _Function, neutral: int | None = None, *, commutes: bool = False
 ) -> tuple[Callable[[Traced, object], object], Callable[[Traced, object], object]]:
     """The method and its reflection."""
 
@@ -88,14 +90,15 @@ def _arithmetic(
     return method, method if commutes else reflection
 
 
-def _comparison(function: Callable[[Any, Any], object]) -> Any:
-    def method(self: Traced, other: object) -> object:
-        return self._tape.apply(function, self, other, guards=True) if _is_number(other) else NotImplemented
+def _comparison(function: _Function) -> Callable[[Traced, object], bool]:
+    def method(self: Traced, other: object) -> bool:
+        answer = self._tape.apply(function, self, other, guards=True) if _is_number(other) else NotImplemented
+        return cast(bool, answer)
 
     return method
 
 
-def _unary(function: Callable[[Any], object]) -> Callable[[Traced], object]:
+def _unary(function: _Function) -> Callable[[Traced], object]:
     def step(value: object, _: None) -> object:
         return function(value)
 
@@ -115,7 +118,7 @@ class Traced:
     __slots__ = ("_at", "_tape", "_value")
     __array_ufunc__ = None
 
-    def __init__(self, tape: Tape, at: int, value: Any) -> None:
+    def __init__(self, tape: Tape, at: int, value: object) -> None:
         self._tape, self._at, self._value = tape, at, value
 
     @property  # type: ignore[misc]
@@ -143,8 +146,8 @@ class Traced:
     def __bool__(self) -> bool:
         return self != 0
 
-    def _fixed(self) -> Any:
-        return self._tape.apply(_itself, self, None, guards=True)
+    def _fixed(self) -> int:
+        return cast(int, self._tape.apply(_itself, self, None, guards=True))
 
     def __index__(self) -> int:
         return operator.index(self._fixed())
@@ -155,7 +158,7 @@ class Traced:
     def __float__(self) -> float:
         return float(self._fixed())
 
-    def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> NDArray[np.generic]:
         return np.array(self._fixed(), dtype)
 
 

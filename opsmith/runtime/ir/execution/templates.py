@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from opsmith.runtime.backend import Run, get_backend
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Layout, Shape, dense_strides
 from opsmith.runtime.core.replay import Tree, grafted
-from opsmith.runtime.core.storage import WriteBatch
+from opsmith.runtime.core.storage import Storage, WriteBatch
 from opsmith.runtime.core.tape import Tape, Traced, Untraceable, is_free
 from opsmith.runtime.dtypes import DType
 from opsmith.runtime.ir.aliases import Aliases, nested
@@ -176,19 +176,23 @@ class _TracedLowering(Lowering):
 
 
 class _TracedContext(Context):
-    def constant(self, value: Any, dtype: object = None) -> Buffer:
+    def constant(self, value: object, dtype: object = None) -> Buffer:
         """A table of traced numbers is made anew by each replay."""
         leaves = list(_leaves(value))
         first = next((leaf for leaf in leaves if is_free(leaf)), None)
         if first is None:
             return super().constant(value, dtype)
-        tape, example = first._tape, super().constant(_untraced(value), dtype)
-        items = tape.apply(_started, first, None)
+        example = super().constant(_untraced(value), dtype)
+
+        def step(function: Callable[..., object], left: Traced, right: object) -> Traced:
+            return cast(Traced, left._tape.apply(function, left, right))
+
+        items = step(_started, first, None)
         for leaf in leaves:
-            items = tape.apply(_appended, items, leaf)
-        table = tape.apply(_as_tensor, items, (example.shape, example.dtype))
-        storage, address = (tape.apply(getattr, table, name) for name in ("_storage", "_address"))
-        tensor = new_tensor(Layout.of(example.shape, example.dtype), storage, address)
+            items = step(_appended, items, leaf)
+        table = step(_as_tensor, items, (example.shape, example.dtype))
+        storage, address = (step(getattr, table, name) for name in ("_storage", "_address"))
+        tensor = new_tensor(Layout.of(example.shape, example.dtype), cast(Storage, storage), cast(int, address))
         return Buffer(Slot(fixed=tensor), example.shape, example.dtype, example.strides)
 
 
