@@ -211,6 +211,8 @@ def is_checked_index(spec):
 
 @for_each_op(lambda s: any(map(is_checked_index, leaves([[*c.args, *c.kwargs.values()] for c in s.record.cases]))))
 def test_bounds(subject):
+    # A GPU's error comes after the call has returned, so for an op that is made of others it names the part.
+    named = r"^\w+: .* out of range" if ON_GPU and not subject.op.kernels else subject.name
     for sample in samples(subject):
         for position, operand in enumerate(sample.operands):
             if not (is_checked_index(operand.spec) and operand.array.size):
@@ -221,6 +223,6 @@ def test_bounds(subject):
                 tensors, spoiled = sample.tensors(), operand.array.copy()
                 spoiled.flat[-1] = bad
                 tensors[position] = shared(spoiled)
-                with sample.blamed(f"with index {bad}"), pytest.raises(IndexError, match=subject.name):
+                with sample.blamed(f"with index {bad}"), pytest.raises(IndexError, match=named):
                     sample.call(tensors)
                     synchronize()
