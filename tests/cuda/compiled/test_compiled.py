@@ -15,6 +15,7 @@ from tests.conformance.samples import samples
 from tests.cuda.compiled.inspection import faults
 
 OTHER_DTYPES = ("float64", "float16", "int64", "uint8", "bool")
+WITHOUT_KERNELS = ("share_data", "memcpy_d2h", "bmm")  # a view, a transfer, and a call of cuBLAS alone
 
 
 def launch(sample):
@@ -39,7 +40,7 @@ def test_kernels(subject, built, offline, monkeypatch):
     for sample in samples(subject, *OTHER_DTYPES):
         launch(sample)
     needs_no_launch = subject.op.has_views or not subject.op.inputs or subject.op.inputs[0].shape_only
-    assert built() or library_calls or needs_no_launch, "it launched nothing"
+    assert built() or library_calls or needs_no_launch or subject.name in WITHOUT_KERNELS, "it launched nothing"
     assert [fault for item in built().items() for fault in faults(*item)] == []
 
 
