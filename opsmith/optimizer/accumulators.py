@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opsmith import _C_ops
 from opsmith.optimizer.paddle_hooks import PaddleHooks
@@ -16,9 +16,6 @@ from opsmith.runtime.ir import builder
 from opsmith.runtime.ir.core import Value
 from opsmith.runtime.ops.argument_types import DTypeLike
 from opsmith.runtime.tensor import Tensor, TensorBase
-
-if TYPE_CHECKING:
-    pass
 
 
 class Accumulators(PaddleHooks):

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from opsmith.nn.clip import Scratch
 from opsmith.optimizer.accumulators import Accumulators
@@ -25,9 +25,6 @@ from opsmith.runtime.ir.core import Block, Value
 from opsmith.runtime.ir.gradients.presence import skip_unless
 from opsmith.runtime.tensor import Tensor, TensorBase
 from opsmith.utils.hyperparameters import number_in, require_range
-
-if TYPE_CHECKING:
-    pass
 
 Pair = tuple[Any, Any]
 Check = Callable[[object, str, Any], Any]

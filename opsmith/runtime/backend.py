@@ -44,8 +44,14 @@ class Backend(Protocol):
         """
 
 
-class CompilesAhead(Protocol):
+class HostBackend(Backend, Protocol):
     """What the CPU's back end adds to that."""
+
+    def encode(self, plan: Plan) -> object:
+        """The first stage of `prepare`, or None for a plan that is more than numbers."""
+
+    def bind(self, encoded: object) -> Run:
+        """The second stage."""
 
     def wants_foresight(self) -> bool:
         """Whether it has been compiling, and so may gain from hearing of plans early."""
@@ -65,8 +71,8 @@ def get_backend(name: str) -> Backend:
     return backend
 
 
-def cpu_backend() -> CompilesAhead:
-    return cast("CompilesAhead", get_backend("cpu"))
+def cpu_backend() -> HostBackend:
+    return cast("HostBackend", get_backend("cpu"))
 
 
 def gpu_backend() -> Any:

@@ -76,7 +76,7 @@ def _sizes(p: Problem) -> Sizes:
 
 
 def _inputs(ctx: Context, p: Problem, sizes: Sizes) -> tuple[object, ...]:
-    """The arguments with which both kernels start. Without a mask or dropout, they compile in half the time."""
+    """The arguments with which both kernels start. Without a mask or dropout, they compile sooner."""
     mask = None if p.mask is None else p.mask.broadcast_to(p.scores_shape)
     masking = None if mask is None else (_bytes_of(mask).pointer(), *_operand(mask)[1:])
     ticket = p.ticket(ctx) if p.threshold else None

@@ -9,10 +9,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import NoReturn, TypeGuard, TypeVar, cast
+from typing import TYPE_CHECKING, NoReturn, TypeGuard, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _Function = Callable[..., object]
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from opsmith.runtime.autograd.node import GradNode
-from opsmith.runtime.backend import cpu_backend, default_place, get_backend
+from opsmith.runtime.backend import cpu_backend, default_place
 from opsmith.runtime.core.lists import flatten, lengths, regroup
 from opsmith.runtime.core.meta import Layout, Meta
 from opsmith.runtime.core.mode import differentiating, handled_by, mode, no_grad, watched_by
@@ -60,7 +60,7 @@ class _Planner:
 
 
 def _blank(like: Meta | Layout | Buffer) -> Tensor:
-    return get_backend("cpu").empty(Layout.of(like.shape, like.dtype))
+    return cpu_backend().empty(Layout.of(like.shape, like.dtype))
 
 
 @contextlib.contextmanager

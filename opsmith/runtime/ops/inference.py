@@ -86,7 +86,7 @@ def _kernel_dtype(
     op: OpDefinition, kernel: Marked, function: Function, values: dict[str, Any], tensors: _Tensors
 ) -> DType:
     if isinstance(kernel, Arraywise):
-        candidates = _body_dtypes(op, values)
+        candidates = _body_dtypes(op, values, tensors)
     else:
         fixed = _fixed(kernel, function)
         candidates = _declared_dtypes(op, tensors, values)
@@ -125,12 +125,11 @@ def _takes_complex(kernel: Marked) -> bool:
 
 def body_dtype(op: OpDefinition, values: Mapping[str, object]) -> DType:
     """The dtype of a call of an `@arraywise` op."""
-    return next((dtype for _, dtype in _body_dtypes(op, values)), dtypes.float32)
+    return next((dtype for _, dtype in _body_dtypes(op, values, _tensors(op, values))), dtypes.float32)
 
 
-def _body_dtypes(op: OpDefinition, values: Mapping[str, object]) -> list[tuple[str, DType]]:
+def _body_dtypes(op: OpDefinition, values: Mapping[str, object], tensors: _Tensors) -> list[tuple[str, DType]]:
     """Unless the spec says otherwise, complex inputs come first, then float64, and then the other floats in order."""
-    tensors = _tensors(op, values)
     inputs = [(spec.name, meta.dtype) for spec, meta in tensors if not spec.scalar]
     inputs.sort(key=lambda item: (item[1] is not dtypes.float64, item[1].kind != "float"))
     if first := next((name for name, dtype in inputs if dtype.is_complex), None):

@@ -212,7 +212,7 @@ def _read_before_written(
     context: Context, op: OpDefinition, values: dict[str, Any], targets: list[Any]
 ) -> dict[str, Any]:
     """Copies of the inputs that lie on a target's memory, as in a program's `x[1:] = x[:-1]`."""
-    slots, written = {target.slot for target in targets if target}, {spec.inplace for spec in op.outputs}
+    slots = {target.slot for target in targets if target}
 
     def safe(buffer: Buffer) -> Buffer:
         if buffer.slot not in slots:
@@ -221,7 +221,7 @@ def _read_before_written(
         context.copy(buffer, copy)
         return copy
 
-    return {spec.name: _each(safe, values[spec.name]) for spec in op.inputs if spec.name not in written}
+    return {spec.name: _each(safe, values[spec.name]) for spec in op.inputs if spec.name not in op.written_names}
 
 
 def _sweep(

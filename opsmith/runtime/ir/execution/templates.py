@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import cast
 
 import numpy as np
 
 from opsmith.collector import collector_paused
-from opsmith.runtime.backend import Run, get_backend
+from opsmith.runtime.backend import cpu_backend
 from opsmith.runtime.core.lists import flatten
 from opsmith.runtime.core.meta import Layout, Shape, dense_strides
 from opsmith.runtime.core.replay import Tree, grafted
@@ -25,20 +25,11 @@ from opsmith.runtime.ops.definition import OpDefinition
 from opsmith.runtime.ops.library import BUILT_IN
 from opsmith.runtime.planning.context import Context
 from opsmith.runtime.plans.buffer import Buffer, Slot
-from opsmith.runtime.plans.plan import Plan
 from opsmith.runtime.tensor import Tensor, new_tensor, tensor_from_array
 
 _PLANNED_FIRST = 2  # sizes; most pieces never see more
 _FREE_TAPES, _HITS_PER_TAPE, _MOST_TAPES = 3, 2, 128  # a tape takes about as long as three plans
 _NO_WRITES = WriteBatch(())
-
-
-class _Encoding(Protocol):
-    """The CPU's back end prepares a plan in two stages."""
-
-    def threads(self) -> int: ...
-    def encode(self, plan: Plan) -> object: ...
-    def bind(self, encoded: object) -> Run: ...
 
 
 @dataclass(slots=True)
@@ -75,7 +66,7 @@ class Binder:
         templates: dict[Hashable, Template],
     ) -> None:
         self._ops, self._inputs, self._outputs, self._aliases = ops, inputs, outputs, aliases
-        self._templates, self._backend = templates, cast(_Encoding, get_backend("cpu"))
+        self._templates, self._backend = templates, cpu_backend()
         self._declared = [value.shape if has_unknown_size(value) else None for value in inputs]
         self._counts = {value for value in numbers if value.constant is None and value.dtype.kind == "int"}
 
