@@ -101,7 +101,7 @@ def _results(op: OpDefinition, result: Any) -> Iterator[tuple[str, Tensor]]:
 def _inputs(call: Call) -> Iterator[tuple[str, np.ndarray[Any, Any]]]:
     """The float inputs that still hold what the op read."""
     op = call.op_class.definition
-    written = {output.inplace for output in op.outputs} if call.op_class.inplace else set()
+    written = op.written_names if call.op_class.inplace else set()
     for name, tensor in _floats([spec.name for spec in op.inputs], call.arguments):
         if name not in written:
             yield name, elements(tensor)

@@ -32,7 +32,7 @@ def from_op(op: Callable[..., Any], initial: Mapping[str, Initial] | None = None
     `learning_rate` as `lr`. `defaults` replaces their defaults.
     """
     definition, initial = _definition_of(op), dict(initial or {})
-    name, written = definition.name, {output.inplace for output in definition.outputs}
+    name, written = definition.name, definition.written_names
     inputs = {spec.name: spec for spec in definition.inputs}
     if "param" not in written or "grad" not in inputs or "grad" in written:
         raise ValueError(f"from_op: {name} must write an input called 'param', and only read one called 'grad'")

@@ -81,7 +81,7 @@ def _tensor(result: object) -> Value:
 
 def _converted(op: OpDefinition, values: Mapping[str, object]) -> dict[str, Values]:
     """The inputs that take on the op's dtype, so that a float64 learning rate does not widen a whole update."""
-    dtype, written = body_dtype(op, values).compute, {output.inplace for output in op.outputs}
+    dtype, written = body_dtype(op, values).compute, op.written_names
 
     def cast(value: Value) -> Value:
         return value if value.dtype is dtype else roles.cast(value, dtype)
